@@ -1,0 +1,1 @@
+//! The state of hotlist: a pure function of its log.

@@ -1,0 +1,1 @@
+//! JSON, NDJSON, CSV and Arrow into the batches of hotlist.

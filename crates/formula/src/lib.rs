@@ -1,0 +1,1 @@
+//! The formula language of hotlist: parse, check, run over columns, explain.

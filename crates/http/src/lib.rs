@@ -1,0 +1,1 @@
+//! The HTTP interface of hotlist: routes, access keys and the console.

@@ -1,0 +1,90 @@
+//! Items as they are sent: each row changes only the fields that it names.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, OwnedId, Timestamp};
+
+/// What a row says of one field.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Change<T> {
+    /// The field is left out, or its CSV cell is empty.
+    #[default]
+    Keep,
+    /// The field is `null`.
+    Clear,
+    Set(T),
+}
+
+impl<T> Change<T> {
+    /// The field's new value, if the row has one: `Some(None)` clears it.
+    pub fn value(&self) -> Option<Option<&T>> {
+        match self {
+            Self::Keep => None,
+            Self::Clear => Some(None),
+            Self::Set(value) => Some(Some(value)),
+        }
+    }
+
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Change<U> {
+        match self {
+            Self::Keep => Change::Keep,
+            Self::Clear => Change::Clear,
+            Self::Set(value) => Change::Set(convert(value)),
+        }
+    }
+}
+
+/// The lists in which an item comes first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Pinned {
+    #[default]
+    Nowhere,
+    Everywhere,
+    In(Vec<OwnedId>),
+}
+
+/// A new item, or changes to one. `Body` is text as it is sent, and a key in the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ItemPatch<Body = String> {
+    pub id: OwnedId,
+    pub title: Change<Body>,
+    /// JSON, as it was sent.
+    pub data: Change<Body>,
+    pub channels: Change<Vec<OwnedId>>,
+    pub author: Change<OwnedId>,
+    pub published_at: Change<Timestamp>,
+    pub featured: Change<bool>,
+    pub pinned: Change<Pinned>,
+    pub hidden: Change<bool>,
+    /// Finite numbers, merged into the item's own. `None` takes one away.
+    pub attrs: Change<Vec<(String, Option<f64>)>>,
+    /// Lifetime totals, which replace those of the kinds named.
+    pub counts: Change<Vec<(Kind, i64)>>,
+}
+
+impl<Body> ItemPatch<Body> {
+    /// A row that names the item and changes nothing.
+    pub fn new(id: OwnedId) -> Self {
+        Self {
+            id,
+            title: Change::Keep,
+            data: Change::Keep,
+            channels: Change::Keep,
+            author: Change::Keep,
+            published_at: Change::Keep,
+            featured: Change::Keep,
+            pinned: Change::Keep,
+            hidden: Change::Keep,
+            attrs: Change::Keep,
+            counts: Change::Keep,
+        }
+    }
+
+    /// The same row, with its title and `data` handed to `store`.
+    pub fn map_bodies<Key>(self, mut store: impl FnMut(Body) -> Key) -> ItemPatch<Key> {
+        let Self { id, title, data, channels, author, published_at, featured, pinned, hidden, attrs, counts } =
+            self;
+        let (title, data) = (title.map(&mut store), data.map(&mut store));
+        ItemPatch { id, title, data, channels, author, published_at, featured, pinned, hidden, attrs, counts }
+    }
+}

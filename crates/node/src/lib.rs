@@ -1,0 +1,1 @@
+//! A running hotlist, to embed in a Rust program.

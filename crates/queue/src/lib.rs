@@ -1,0 +1,1 @@
+//! The priority queues of hotlist: lanes and leases.

@@ -1,0 +1,1 @@
+//! The log and blobs of hotlist, on SQLite or PostgreSQL.
