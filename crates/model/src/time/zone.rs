@@ -30,7 +30,7 @@ impl Zone {
 
     /// The start of the day in which `time` falls.
     pub fn midnight(&self, time: Timestamp) -> Timestamp {
-        let start = jiff::Zoned::new(time.to_jiff(), self.rules.clone()).start_of_day();
+        let start = time.to_jiff().to_zoned_datetime(self.rules.clone()).start_of_day();
         start.map_or(time, |start| Timestamp(start.timestamp().as_millisecond()))
     }
 
