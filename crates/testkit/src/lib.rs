@@ -1,1 +1,46 @@
 //! Real servers on loopback ports, for the tests and benchmarks of hotlist.
+//!
+//! Each has a temporary directory of its own and stops when it is dropped. Every call blocks, and
+//! panics with the server's log when something fails. `scripts/test` installs the programs.
+
+mod client;
+mod hotlist;
+mod postgres;
+mod process;
+mod proxy;
+mod redis;
+mod server;
+
+use std::time::{Duration, Instant};
+
+pub use client::{Client, Reply};
+pub use hotlist::{Hotlist, HotlistBuilder};
+pub use postgres::{PgBouncer, Postgres};
+pub use process::{program, run};
+pub use proxy::Proxy;
+pub use redis::{Redis, RedisCluster};
+pub use server::{Home, Port, Server};
+
+/// Generous, since the machine may be busy. Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Polls until `check` gives a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(250)),
+        );
+    }
+}
+
+/// Polls until `check` holds.
+#[track_caller]
+pub fn wait_until(what: &str, mut check: impl FnMut() -> bool) {
+    wait_for(what, || check().then_some(()));
+}

@@ -1,0 +1,162 @@
+//! A TCP proxy that breaks on request.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
+use std::thread;
+
+/// Passes connections on to a loopback port.
+pub struct Proxy {
+    port: u16,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    links: Vec<Weak<Link>>,
+    stalled: bool,
+    refusing: bool,
+    dropped: bool,
+    trap: Option<Trap>,
+}
+
+/// Cuts the first connection whose client sends `text`.
+struct Trap {
+    text: &'static str,
+    delivered: bool,
+}
+
+struct Link {
+    client: TcpStream,
+    server: TcpStream,
+    /// The next thing that the server says ends the link, unheard.
+    doomed: AtomicBool,
+}
+
+impl Proxy {
+    pub fn start(target: u16) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = Self { port: listener.local_addr().unwrap().port(), shared: Arc::default() };
+        let shared = proxy.shared.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !shared.state().dropped) {
+                shared.link(client, target).ok();
+            }
+        });
+        proxy
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Closes every open connection. New ones work.
+    pub fn cut(&self) {
+        self.shared.state().links.drain(..).filter_map(|link| link.upgrade()).for_each(|link| link.cut());
+    }
+
+    /// Closes every connection, and each new one until [`Self::resume`].
+    pub fn refuse(&self) {
+        self.shared.state().refusing = true;
+        self.cut();
+    }
+
+    /// Holds back all bytes until [`Self::resume`], as a dead network does.
+    pub fn stall(&self) {
+        self.shared.state().stalled = true;
+    }
+
+    pub fn resume(&self) {
+        let mut state = self.shared.state();
+        (state.stalled, state.refusing) = (false, false);
+        self.shared.changed.notify_all();
+    }
+
+    /// Cuts the next connection whose client sends `text`, before the server gets it.
+    pub fn cut_before(&self, text: &'static str) {
+        self.shared.state().trap = Some(Trap { text, delivered: false });
+    }
+
+    /// Lets the server act on the next `text` that a client sends, and cuts off its answer.
+    pub fn cut_after(&self, text: &'static str) {
+        self.shared.state().trap = Some(Trap { text, delivered: true });
+    }
+
+    /// Whether a cut is still waiting for its text.
+    pub fn is_armed(&self) -> bool {
+        self.shared.state().trap.is_some()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.shared.state().dropped = true;
+        self.cut();
+        self.resume();
+        // Wakes the listener, so that it ends.
+        TcpStream::connect(("127.0.0.1", self.port)).ok();
+    }
+}
+
+impl Shared {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    fn link(self: &Arc<Self>, client: TcpStream, target: u16) -> io::Result<()> {
+        let mut state = self.state();
+        if state.refusing {
+            return Ok(());
+        }
+        let server = TcpStream::connect(("127.0.0.1", target))?;
+        client.set_nodelay(true)?;
+        server.set_nodelay(true)?;
+        let link = Arc::new(Link { client, server, doomed: AtomicBool::new(false) });
+        state.links.push(Arc::downgrade(&link));
+        for outward in [true, false] {
+            let (shared, link) = (self.clone(), link.clone());
+            thread::spawn(move || {
+                shared.pump(&link, outward).ok();
+                link.cut();
+            });
+        }
+        Ok(())
+    }
+
+    fn pump(&self, link: &Link, outward: bool) -> io::Result<()> {
+        let (mut from, mut to) =
+            if outward { (&link.client, &link.server) } else { (&link.server, &link.client) };
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let length = from.read(&mut buffer)?;
+            let bytes = &buffer[..length];
+            let mut state = self.changed.wait_while(self.state(), |state| state.stalled).unwrap();
+            let sprung = |trap: &mut Trap| {
+                outward && bytes.windows(trap.text.len()).any(|at| at == trap.text.as_bytes())
+            };
+            let trap = state.trap.take_if(sprung);
+            drop(state);
+            match trap {
+                Some(Trap { delivered: true, .. }) => link.doomed.store(true, Ordering::SeqCst),
+                Some(_) => return Ok(()),
+                None if bytes.is_empty() || (!outward && link.doomed.load(Ordering::SeqCst)) => return Ok(()),
+                None => {}
+            }
+            to.write_all(bytes)?;
+        }
+    }
+}
+
+impl Link {
+    fn cut(&self) {
+        self.client.shutdown(Shutdown::Both).ok();
+        self.server.shutdown(Shutdown::Both).ok();
+    }
+}
