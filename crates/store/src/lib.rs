@@ -1,1 +1,126 @@
 //! The log and blobs of hotlist, on SQLite or PostgreSQL.
+//!
+//! The store keeps bytes and checks them; it never interprets them. The two databases share every
+//! table and nearly every statement. What differs is in [`sqlite`] and [`postgres`].
+
+mod blob;
+mod checkpoint;
+mod location;
+mod log;
+mod pool;
+mod postgres;
+mod schema;
+mod sqlite;
+mod trim;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hotlist_model::{Code, Result};
+use tokio::sync::{Mutex, MutexGuard};
+
+pub use crate::checkpoint::Checkpoint;
+pub use crate::location::Location;
+pub use crate::log::{Append, Entry, Position, Tail};
+use crate::pool::{Backend, Pool, Session};
+pub use crate::schema::FORMAT;
+
+/// Enough to load bodies while the log is followed, and few enough for many nodes on one server.
+const READERS: usize = 4;
+
+/// A handle to the store. Clones share its connections.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    backend: Arc<Backend>,
+    /// One connection, handed out in order of arrival.
+    writer: Pool,
+    readers: Pool,
+    /// Held by whichever chore (staging, trimming) is next for the writer, so that an append
+    /// never finds more than one ahead of it.
+    chore: Mutex<()>,
+    /// Tells this process's claim to checkpoint from the others'.
+    claimant: i64,
+}
+
+impl Store {
+    /// Opens the store, and creates it if there is none. A directory serves one process at a time.
+    pub async fn open(location: &Location) -> Result<Store> {
+        let open = async {
+            let store = Self::new(match location {
+                Location::Directory(path) => Backend::Sqlite(sqlite::Directory::lock(path)?),
+                Location::Url(url) => Backend::Postgres(postgres::Hosts::parse(url)?),
+            });
+            if let Err(error) = store.create_or_check().await {
+                store.close().await;
+                return Err(error);
+            }
+            Ok(store)
+        };
+        open.await.map_err(|error: hotlist_model::Error| error.at(location))
+    }
+
+    fn new(backend: Backend) -> Self {
+        let backend = Arc::new(backend);
+        Self(Arc::new(Shared {
+            writer: Pool::new(backend.clone(), 1),
+            readers: Pool::new(backend.clone(), READERS),
+            backend,
+            chore: Mutex::new(()),
+            claimant: fastrand::i64(1..),
+        }))
+    }
+
+    /// Whether other processes may append too.
+    pub fn is_shared(&self) -> bool {
+        self.directory().is_none()
+    }
+
+    /// Whether the store can take more and still have room to checkpoint and trim. It costs one
+    /// system call. PostgreSQL does not tell how full its disk is, so there it is always true.
+    pub fn has_room(&self) -> bool {
+        self.directory().is_none_or(sqlite::Directory::has_room)
+    }
+
+    /// Waits for the calls under way, and frees the directory. Later calls fail.
+    pub async fn close(&self) {
+        self.0.readers.close().await;
+        self.0.writer.close().await;
+        if let Some(directory) = self.directory() {
+            directory.unlock();
+        }
+    }
+
+    fn directory(&self) -> Option<&sqlite::Directory> {
+        match &*self.0.backend {
+            Backend::Sqlite(directory) => Some(directory),
+            Backend::Postgres(_) => None,
+        }
+    }
+
+    /// Begins a transaction that lets waiting appends go first.
+    async fn begin_chore(&self) -> Result<(MutexGuard<'_, ()>, Session<'_>)> {
+        let turn = self.0.chore.lock().await;
+        // PostgreSQL takes many writers, so there a chore need not hold up appends at all.
+        let pool = if self.is_shared() { &self.0.readers } else { &self.0.writer };
+        let mut session = pool.session().await?;
+        session.begin().await?;
+        Ok((turn, session))
+    }
+}
+
+/// Covers the key too, so that sound bytes in the wrong row are noticed.
+fn checksum(key: u64, bytes: &[u8]) -> i64 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(&key.to_le_bytes());
+    hasher.update(bytes);
+    hasher.finalize().into()
+}
+
+fn verified(key: u64, bytes: Bytes, expected: i64) -> Result<Bytes> {
+    if checksum(key, &bytes) != expected {
+        return Err(Code::Damaged.error("the stored bytes do not match their checksum"));
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,88 @@
+//! What is particular to PostgreSQL: finding the primary, and bounding every wait.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use hotlist_model::{Code, Error, Result};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, PgConnection, Row};
+use tokio::time::timeout;
+
+const CONNECT_TIME_MAX: Duration = Duration::from_secs(5);
+/// Longer than the server's own limits below, so that it only ends calls on a dead network.
+pub const CALL_TIME_MAX: Duration = Duration::from_secs(10);
+
+/// Settings go with each transaction, since PgBouncer keeps none between them. A node that freezes
+/// while it holds the head holds up every other, until the idle timeout throws it out.
+pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;
+    SET LOCAL statement_timeout = '8s';
+    SET LOCAL idle_in_transaction_session_timeout = '3s';
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
+
+/// The database's clock, in milliseconds.
+pub const NOW: &str = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+/// The servers of a URL, of which one is the primary.
+pub struct Hosts {
+    options: Vec<PgConnectOptions>,
+    current: AtomicUsize,
+}
+
+impl Hosts {
+    /// sqlx reads one host per URL, so a list of hosts is made into a list of URLs.
+    pub fn parse(url: &str) -> Result<Self> {
+        let rest = url.strip_prefix("postgres://").or_else(|| url.strip_prefix("postgresql://"));
+        let rest =
+            rest.ok_or_else(|| Error::invalid("expected a URL such as postgres://user@host/database"))?;
+        let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        let (user, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let options = hosts.split(',').map(|host| {
+            let options: PgConnectOptions =
+                format!("postgres://{user}{host}{path}").parse().map_err(Error::invalid)?;
+            let name = options.get_application_name().unwrap_or("hotlist").to_owned();
+            // PgBouncer refuses a client that sets `extra_float_digits`.
+            Ok(options.application_name(&name).extra_float_digits(None).disable_statement_logging())
+        });
+        Ok(Self { options: options.collect::<Result<_>>()?, current: AtomicUsize::new(0) })
+    }
+
+    pub fn current(&self) -> usize {
+        self.current.load(Ordering::Relaxed)
+    }
+
+    /// Tries each host once, starting from the last that was the primary.
+    pub async fn connect(&self) -> Result<(PgConnection, usize)> {
+        let mut failures = Vec::new();
+        for (host, options) in
+            self.options.iter().enumerate().cycle().skip(self.current()).take(self.options.len())
+        {
+            let failure = match timeout(CONNECT_TIME_MAX, connect_if_primary(options)).await {
+                Ok(Ok(Some(connection))) => {
+                    self.current.store(host, Ordering::Relaxed);
+                    return Ok((connection, host));
+                }
+                Ok(Ok(None)) => "it is a standby".into(),
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => format!("no answer in {CONNECT_TIME_MAX:?}"),
+            };
+            failures.push(format!("{}:{}: {failure}", options.get_host(), options.get_port()));
+        }
+        Err(Code::Unavailable.error(format_args!("cannot connect to PostgreSQL at {}", failures.join("; "))))
+    }
+}
+
+async fn connect_if_primary(options: &PgConnectOptions) -> sqlx::Result<Option<PgConnection>> {
+    let mut connection = options.connect().await?;
+    let standby: bool =
+        sqlx::raw_sql("SELECT pg_is_in_recovery()").fetch_one(&mut connection).await?.try_get(0)?;
+    Ok((!standby).then_some(connection))
+}
+
+pub fn error(error: sqlx::Error) -> Error {
+    let code = match error.as_database_error().and_then(|error| error.code()).as_deref() {
+        Some("53100") => Code::StorageFull,
+        Some("XX001" | "XX002") => Code::Damaged,
+        _ => Code::Unavailable,
+    };
+    code.error(format_args!("PostgreSQL: {error}"))
+}

@@ -1,0 +1,171 @@
+//! What is particular to SQLite: the directory, its free space, and emptying the write-ahead log.
+
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use hotlist_model::{Code, Error, Result};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{ConnectOptions, SqliteConnection};
+
+use crate::Store;
+
+const DATABASE_FILE: &str = "hotlist.db";
+const LOCK_FILE: &str = "lock";
+
+/// A slow disk is worth waiting for, as there is nothing to fail over to.
+pub const CALL_TIME_MAX: Duration = Duration::from_secs(60);
+/// A small commit syncs a whole page, and a large one pays two system calls for each.
+const PAGE_BYTES: u64 = 16 << 10;
+/// The write-ahead log is moved into the database once it holds about this much.
+const WAL_BYTES: u64 = 32 << 20;
+/// Left free for the write-ahead log, a checkpoint, and the writes that shrink the state.
+const RESERVE_BYTES: u64 = 256 << 20;
+
+pub struct Directory {
+    path: PathBuf,
+    lock: File,
+    /// Roughly what has been written since the write-ahead log last began again.
+    wal_bytes: AtomicU64,
+    emptying_wal: AtomicBool,
+    /// The database's free pages, which it fills before it grows.
+    reusable_bytes: AtomicU64,
+}
+
+impl Directory {
+    pub fn lock(path: &Path) -> Result<Self> {
+        let lock = create(path).map_err(io_error)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => {
+                return Err(Code::Conflict.error("another hotlist process is using this directory"));
+            }
+            Err(TryLockError::Error(error)) => return Err(io_error(error)),
+        }
+        // SQLite gives its other files the permissions of this one.
+        private_file(&path.join(DATABASE_FILE)).map_err(io_error)?;
+        Ok(Self {
+            path: std::path::absolute(path).map_err(io_error)?,
+            lock,
+            wal_bytes: 0.into(),
+            emptying_wal: false.into(),
+            reusable_bytes: 0.into(),
+        })
+    }
+
+    pub fn unlock(&self) {
+        self.lock.unlock().ok();
+    }
+
+    pub async fn connect(&self) -> Result<SqliteConnection> {
+        let options = SqliteConnectOptions::new()
+            .filename(self.path.join(DATABASE_FILE))
+            .page_size(PAGE_BYTES as u32)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            // On macOS a plain fsync stops at the drive's cache.
+            .pragma("fullfsync", "ON")
+            .pragma("wal_autocheckpoint", "0")
+            .pragma("journal_size_limit", (4 * WAL_BYTES).to_string())
+            .pragma("secure_delete", "OFF")
+            .pragma("temp_store", "MEMORY")
+            // A transaction that outgrows the cache writes some of its pages twice.
+            .pragma("cache_size", "-4096")
+            .disable_statement_logging();
+        options.connect().await.map_err(error)
+    }
+
+    pub fn has_room(&self) -> bool {
+        // A file system that cannot tell is left to refuse the write itself.
+        let Ok(disk) = fs4::statvfs(&self.path) else { return true };
+        let (free, reserve) = (disk.available_space(), RESERVE_BYTES.min(disk.total_space() / 4));
+        free >= reserve / 2 && free + self.reusable_bytes.load(Relaxed) >= reserve
+    }
+}
+
+impl Store {
+    /// Notes a commit of `bytes`, and starts to empty the write-ahead log when that is due.
+    pub(crate) fn wrote(&self, bytes: usize) {
+        let Some(directory) = self.directory() else { return };
+        let bytes = bytes as u64 + PAGE_BYTES;
+        let reusable = directory.reusable_bytes.load(Relaxed);
+        directory.reusable_bytes.store(reusable.saturating_sub(bytes), Relaxed);
+        let due = directory.wal_bytes.fetch_add(bytes, Relaxed) + bytes >= WAL_BYTES;
+        if due && !directory.emptying_wal.swap(true, Relaxed) {
+            let store = self.clone();
+            tokio::spawn(async move {
+                let Some(directory) = store.directory() else { return };
+                if let Err(error) = store.empty_wal(directory).await {
+                    tracing::debug!(%error, "cannot empty the write-ahead log");
+                }
+                directory.emptying_wal.store(false, Relaxed);
+            });
+        }
+    }
+
+    /// Left to itself, SQLite makes one unlucky commit copy the whole log. Here the bulk is copied
+    /// beside the writer. But the log only begins again once all of it is copied, so the writer
+    /// waits for what it added in the meantime, and that also bounds the log's size.
+    async fn empty_wal(&self, directory: &Directory) -> Result<()> {
+        for _ in 0..3 {
+            directory.wal_bytes.store(0, Relaxed);
+            self.0.readers.session().await?.execute("PRAGMA wal_checkpoint(PASSIVE)").await?;
+            if directory.wal_bytes.load(Relaxed) < WAL_BYTES / 16 {
+                break;
+            }
+        }
+        self.0.writer.session().await?.execute("PRAGMA wal_checkpoint(RESTART)").await?;
+        directory.wal_bytes.store(0, Relaxed);
+        self.count_free_pages().await
+    }
+
+    pub(crate) async fn count_free_pages(&self) -> Result<()> {
+        if let Some(directory) = self.directory() {
+            let pages =
+                self.0.readers.session().await?.row("PRAGMA freelist_count", &[]).await?.unsigned(0)?;
+            directory.reusable_bytes.store(pages * PAGE_BYTES, Relaxed);
+        }
+        Ok(())
+    }
+}
+
+/// Creates the directory if need be, and opens its lock file.
+fn create(path: &Path) -> io::Result<File> {
+    if !path.exists() {
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(path)?;
+        // Else a power cut could take the new directory, and every synced write in it.
+        #[cfg(unix)]
+        File::open(path.join(".."))?.sync_all()?;
+    }
+    private_file(&path.join(LOCK_FILE))
+}
+
+fn private_file(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true).create(true).truncate(false).open(path)
+}
+
+fn io_error(error: io::Error) -> Error {
+    let full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+    (if full { Code::StorageFull } else { Code::Unavailable }).error(error)
+}
+
+pub fn error(error: sqlx::Error) -> Error {
+    const CORRUPT: u32 = 11;
+    const FULL: u32 = 13;
+    const NOT_A_DATABASE: u32 = 26;
+    let extended = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
+    let code = match extended.map(|code| code & 0xff) {
+        Some(FULL) => Code::StorageFull,
+        Some(CORRUPT | NOT_A_DATABASE) => Code::Damaged,
+        _ => Code::Unavailable,
+    };
+    code.error(format_args!("SQLite: {error}"))
+}
