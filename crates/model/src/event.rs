@@ -1,6 +1,8 @@
 //! What people do with items.
 
-use crate::{Id, Ids, Kind, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Id, Ids, Kind, Timestamp, packed};
 
 /// One event: a row of [`Events`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,12 +24,15 @@ impl<'a> Event<'a> {
 
 /// A batch of events, as columns. The last three may end early, or be empty: the rows beyond
 /// their end have the default.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Events {
     pub items: Ids,
+    #[serde(with = "packed")]
     pub kinds: Vec<Kind>,
     pub actors: Ids,
+    #[serde(with = "packed")]
     pub ats: Vec<Timestamp>,
+    #[serde(with = "packed")]
     pub deltas: Vec<i64>,
 }
 

@@ -21,6 +21,18 @@ impl Kind {
     }
 }
 
+impl crate::packed::Word for Kind {
+    #[inline]
+    fn to_word(self) -> u64 {
+        self.0.into()
+    }
+
+    #[inline]
+    fn from_word(word: u64) -> Self {
+        Self(word as u8)
+    }
+}
+
 /// How the events of one actor on one item count. With no actor, every event does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Counting {

@@ -80,7 +80,12 @@ fn plain_number(digits: &[u8]) -> Option<u64> {
 /// Ids are ordered as text, integers too.
 impl Ord for Id<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.with_text(|a| other.with_text(|b| a.cmp(b)))
+        // Padded with zeros to one length, numbers compare as their digits do.
+        let padded = |n: u64| (n * 10_u64.pow(18 - n.max(1).ilog10()), n);
+        match (*self, *other) {
+            (Self::Int(a), Self::Int(b)) => padded(a).cmp(&padded(b)),
+            _ => self.with_text(|a| other.with_text(|b| a.cmp(b))),
+        }
     }
 }
 
@@ -249,7 +254,8 @@ mod tests {
 
     #[test]
     fn ids_are_ordered_as_text() {
-        assert!(Id::Int(10) < Id::Int(9));
+        let numbers = [0, 1, 10, 100, 11, 9, i64::MAX as u64, 99].map(Id::Int);
+        assert!(numbers.is_sorted() && numbers.map(|id| id.to_string()).is_sorted());
         assert!(Id::Int(9) < Id::Text("a"));
     }
 
