@@ -1,0 +1,99 @@
+//! The pairs of a `dedupe_id` and a key that were sent in the last day.
+
+use hotlist_model::{Duration, Id, Ids, Timestamp};
+use imbl::{OrdMap, Vector};
+use serde::{Deserialize, Serialize};
+
+use crate::keyset::{Chunk, KeySet, Sifted};
+use crate::{Key, MessageId};
+
+const WINDOW: Duration = Duration::days(1);
+/// A pair in the table, whose nodes are about half full, and in the list.
+const PAIR_BYTES: usize = 170;
+
+/// When something was sent, and the first id of its batch.
+type Stamp = (Timestamp, MessageId);
+
+/// A large fan-out is remembered as the very chunks that it queued, and all else pair by pair.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Seen {
+    pairs: OrdMap<(Key, Option<Key>), Stamp>,
+    sets: OrdMap<(Key, MessageId), (Timestamp, KeySet)>,
+    /// Both, oldest first.
+    history: Vector<(Timestamp, Key, Entry)>,
+    bytes: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Entry {
+    Pair(Option<Key>),
+    Set(MessageId),
+}
+
+fn pair_bytes((dedupe_id, key): &(Key, Option<Key>)) -> usize {
+    PAIR_BYTES + dedupe_id.heap_bytes() + key.as_ref().map_or(0, Key::heap_bytes)
+}
+
+impl Seen {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        self.history.front().map(|(at, ..)| *at + WINDOW)
+    }
+
+    fn sets(&self, dedupe_id: &Key, since: MessageId) -> impl Iterator<Item = &(Timestamp, KeySet)> {
+        let range = (dedupe_id.clone(), since)..=(dedupe_id.clone(), MessageId(u64::MAX));
+        self.sets.range(range).map(|(_, set)| set)
+    }
+
+    /// Remembers a pair, and says whether it is new.
+    pub fn insert(&mut self, dedupe_id: Id, key: Option<Id>, stamp: Stamp) -> bool {
+        let pair = (Key::from(dedupe_id), key.map(Key::from));
+        let in_a_set = |key| self.sets(&pair.0, MessageId(0)).any(|(_, set)| set.contains(key));
+        if self.pairs.contains_key(&pair) || key.is_some_and(in_a_set) {
+            return false;
+        }
+        self.bytes += pair_bytes(&pair);
+        self.history.push_back((stamp.0, pair.0.clone(), Entry::Pair(pair.1.clone())));
+        self.pairs.insert(pair, stamp);
+        true
+    }
+
+    pub fn insert_set(&mut self, dedupe_id: Key, set: KeySet, (now, batch): Stamp) {
+        self.bytes += set.bytes();
+        self.history.push_back((now, dedupe_id.clone(), Entry::Set(batch)));
+        self.sets.insert((dedupe_id, batch), (now, set));
+    }
+
+    /// `chunks` without the keys that `dedupe_id` has been sent to in the batches from `since` on.
+    pub fn unseen(
+        &self,
+        dedupe_id: &Key,
+        chunks: Vec<Chunk>,
+        since: MessageId,
+        now: Timestamp,
+    ) -> Vec<Chunk> {
+        let pairs = self.pairs.range((dedupe_id.clone(), None)..).take_while(|((id, _), _)| id == dedupe_id);
+        let pairs = pairs.filter(|&(_, &(at, batch))| batch >= since && now < at + WINDOW);
+        let keys: Ids = pairs.filter_map(|((_, key), _)| key.as_ref().map(Key::id)).collect();
+        let pairs =
+            (!keys.is_empty()).then(|| KeySet(Sifted::merge(&[Sifted::new(&keys, |_| false)]).into()));
+        let sets = self.sets(dedupe_id, since).filter(|(at, _)| now < *at + WINDOW).map(|(_, set)| set);
+        sets.chain(&pairs).fold(chunks, |chunks, set| set.remove_from(chunks))
+    }
+
+    pub fn advance(&mut self, now: Timestamp) {
+        while self.next_expiry().is_some_and(|at| at <= now)
+            && let Some((_, dedupe_id, entry)) = self.history.pop_front()
+        {
+            self.bytes -= match entry {
+                Entry::Pair(key) => {
+                    self.pairs.remove_with_key(&(dedupe_id, key)).map_or(0, |(pair, _)| pair_bytes(&pair))
+                }
+                Entry::Set(batch) => self.sets.remove(&(dedupe_id, batch)).map_or(0, |(_, set)| set.bytes()),
+            };
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Turns the pieces of an upload into sorted chunks.
+
+use hotlist_model::{Id, Ids};
+use rayon::prelude::*;
+
+use super::chunk::CHUNK_KEYS;
+use super::{Chunk, PART_SHIFT, PARTS, PLACE_BITS, word};
+
+/// A piece of a fan-out's keys, less the blocked ones, split by part.
+pub struct Sifted {
+    /// The parts of the integers, then those of the texts. A text's word also holds its length.
+    words: Vec<u64>,
+    starts: Vec<u32>,
+    /// The texts, in the order of their words.
+    text: String,
+    text_starts: Vec<u32>,
+    pub(crate) blocked: u64,
+}
+
+impl Sifted {
+    /// `ids` must have none absent, and less than 4 GiB of text.
+    pub fn new(ids: &Ids, blocked: impl Fn(Id) -> bool) -> Self {
+        let mut starts = vec![0_u32; 2 * PARTS + 1];
+        let mut kept = Vec::with_capacity(ids.len());
+        for (row, id) in ids.iter().enumerate().filter(|&(_, id)| !blocked(id)) {
+            let word = if let Id::Text(_) = id { word(id) | row as u64 } else { word(id) };
+            starts[(word >> PART_SHIFT) as usize + 1] += 1;
+            kept.push(word);
+        }
+        (1..starts.len()).for_each(|part| starts[part] += starts[part - 1]);
+
+        let (mut words, mut next) = (vec![0; kept.len()], starts.clone());
+        for word in kept {
+            let next = &mut next[(word >> PART_SHIFT) as usize];
+            words[*next as usize] = word;
+            *next += 1;
+        }
+
+        let (mut text, mut text_starts) = (String::new(), vec![0]);
+        for part in starts[PARTS..].windows(2) {
+            for word in &mut words[part[0] as usize..part[1] as usize] {
+                let (hash, row) = split(*word);
+                let Id::Text(key) = ids.id(row) else { continue };
+                text.push_str(key);
+                *word = hash | key.len() as u64;
+            }
+            text_starts.push(text.len() as u32);
+        }
+        text.shrink_to_fit();
+        Self { blocked: (ids.len() - words.len()) as u64, words, starts, text, text_starts }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.words.len()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        size_of_val(&self.words[..]) + self.text.len() + 3 * PARTS * size_of::<u32>()
+    }
+
+    fn words(&self, part: usize) -> &[u64] {
+        &self.words[self.starts[part] as usize..self.starts[part + 1] as usize]
+    }
+
+    /// The distinct keys of all `pieces`, in order. It runs on all cores, a part at a time.
+    pub(crate) fn merge(pieces: &[Self]) -> Vec<Chunk> {
+        let sort = |sorter: &mut Sorter, part: usize| match part.checked_sub(PARTS) {
+            None => sorter.integers(pieces, part),
+            Some(part) => sorter.texts(pieces, part),
+        };
+        // Short tasks, so that whatever else needs the pool gets its turn.
+        (0..2 * PARTS)
+            .into_par_iter()
+            .with_max_len(4)
+            .map_init(Sorter::default, sort)
+            .flatten_iter()
+            .collect()
+    }
+}
+
+/// A text's word, and the number that is kept in its low bits.
+fn split(word: u64) -> (u64, usize) {
+    (word >> PLACE_BITS << PLACE_BITS, (word % (1 << PLACE_BITS)) as usize)
+}
+
+#[derive(Default)]
+struct Sorter {
+    words: Vec<u64>,
+    spare: Vec<u64>,
+}
+
+impl Sorter {
+    fn integers(&mut self, pieces: &[Sifted], part: usize) -> Vec<Chunk> {
+        self.words.clear();
+        pieces.iter().for_each(|piece| self.words.extend_from_slice(piece.words(part)));
+        self.sort();
+        self.words.dedup();
+        self.words.chunks(CHUNK_KEYS).map(Chunk::of_words).collect()
+    }
+
+    fn texts(&mut self, pieces: &[Sifted], part: usize) -> Vec<Chunk> {
+        self.words.clear();
+        let (mut text, mut bounds) = (String::new(), vec![0]);
+        for piece in pieces {
+            let mut end = text.len();
+            text.push_str(
+                &piece.text[piece.text_starts[part] as usize..piece.text_starts[part + 1] as usize],
+            );
+            for (hash, length) in piece.words(PARTS + part).iter().copied().map(split) {
+                self.words.push(hash | self.words.len() as u64);
+                end += length;
+                bounds.push(end);
+            }
+        }
+        self.sort();
+        let key = |&word: &u64| &text[bounds[split(word).1]..bounds[split(word).1 + 1]];
+        let same_hash = |a: &u64, b: &u64| split(*a).0 == split(*b).0;
+        self.words.chunk_by_mut(same_hash).for_each(|ties| ties.sort_unstable_by_key(key));
+        self.words.dedup_by(|a, b| same_hash(a, b) && key(a) == key(b));
+        let chunk = |words: &[u64]| Chunk::of_texts(&words.iter().map(key).collect::<Vec<_>>());
+        self.words.chunks(CHUNK_KEYS).map(chunk).collect()
+    }
+
+    /// Two passes of a radix sort order the words by the top bits of their range. Evenly spread
+    /// words are then all but sorted, and a comparison sort finishes those that tie.
+    fn sort(&mut self) {
+        const DIGIT_BITS: u32 = 11;
+        const DIGITS: usize = 1 << DIGIT_BITS;
+        let Self { words, spare } = self;
+        if words.len() < DIGITS {
+            return words.sort_unstable();
+        }
+        let (least, most) = words.iter().fold((u64::MAX, 0), |(a, b), &word| (a.min(word), b.max(word)));
+        let shift = (u64::BITS - (most - least).leading_zeros()).saturating_sub(2 * DIGIT_BITS);
+        let top = |word: u64| ((word - least) >> shift) as usize;
+        let digit = |word: u64, pass: u32| (top(word) >> (pass * DIGIT_BITS)) % DIGITS;
+
+        let mut places = [[0_u32; DIGITS]; 2];
+        for &word in words.iter() {
+            places[0][digit(word, 0)] += 1;
+            places[1][digit(word, 1)] += 1;
+        }
+        spare.resize(words.len(), 0);
+        for (pass, places) in (0..).zip(&mut places) {
+            places.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+            for &word in words.iter() {
+                let place = &mut places[digit(word, pass)];
+                spare[*place as usize] = word;
+                *place += 1;
+            }
+            std::mem::swap(words, spare);
+        }
+
+        let mut at = 1;
+        while at < words.len() {
+            if words[at] < words[at - 1] {
+                let ties = |word: &&u64| top(**word) == top(words[at]);
+                let start = at - words[..at].iter().rev().take_while(ties).count();
+                let end = at + words[at..].iter().take_while(ties).count();
+                words[start..end].sort_unstable();
+                at = end;
+            }
+            at += 1;
+        }
+    }
+}

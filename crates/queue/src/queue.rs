@@ -1,0 +1,274 @@
+//! One queue: how a message moves between waiting, leased and dead.
+
+use hotlist_model::{Duration, Id, Result, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::dead::{Cause, Dead};
+use crate::dedupe::Seen;
+use crate::lease::Leases;
+use crate::message::{Message, MessageId};
+use crate::rate::Bucket;
+use crate::token::Token;
+use crate::waiting::{Turn, Waiting};
+use crate::{Action, Chunk, Lease, Leased, Outcome, REPLY_BYTES_MAX, Settings, Verdict};
+
+/// How many messages one lease may park or drop. It then ends early and leaves the queue ready, so
+/// that a long stretch of busy or blocked keys is worked off between other commands.
+const PASSED_OVER_MAX: usize = 1 << 17;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Queue {
+    settings: Settings,
+    /// Sets its tokens apart from those of any other queue, past ones of the same name included.
+    pub(crate) salt: u64,
+    pub(crate) waiting: Waiting,
+    leases: Leases,
+    pub(crate) dead: Dead,
+    pub(crate) seen: Seen,
+    bucket: Bucket,
+    pub(crate) totals: Totals,
+}
+
+/// What has become of messages since the queue was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Totals {
+    pub accepted: u64,
+    pub acked: u64,
+    /// Attempts that ended in a nack or an expired lease.
+    pub failed: u64,
+    /// Dropped for their `ttl`.
+    pub expired: u64,
+    /// Dropped when sent or when leased.
+    pub blocked: u64,
+    pub duplicates: u64,
+    pub recalled: u64,
+}
+
+/// Waiting messages by priority.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, utoipa::ToSchema)]
+pub struct Depth {
+    pub critical: u64,
+    pub high: u64,
+    pub normal: u64,
+    pub low: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, utoipa::ToSchema)]
+#[schema(as = QueueStats)]
+pub struct Stats {
+    /// It includes those that are delayed or backing off.
+    pub waiting: u64,
+    pub leased: u64,
+    pub dead: u64,
+    pub depth: Depth,
+    /// The time since the oldest waiting message was sent.
+    pub oldest_age: Option<Duration>,
+    pub totals: Totals,
+}
+
+impl Queue {
+    pub(crate) fn new(salt: u64) -> Self {
+        Self { salt, ..Self::default() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The queue as a command at `now` would find it.
+    pub fn at(&self, now: Timestamp) -> Self {
+        let mut queue = self.clone();
+        queue.advance(now);
+        queue
+    }
+
+    pub fn stats(&self, now: Timestamp) -> Stats {
+        let [low, normal, high, critical] = self.waiting.depth();
+        Stats {
+            waiting: low + normal + high + critical,
+            leased: self.leases.held(),
+            dead: self.dead.len(),
+            depth: Depth { critical, high, normal, low },
+            oldest_age: self.waiting.oldest().map(|sent| (now - sent).max(Duration::ZERO)),
+            totals: self.totals,
+        }
+    }
+
+    /// Unless a command comes, no lease before this time gets a message. One at this time may get
+    /// none either, but it will have done work that moves the time on.
+    pub fn ready_at(&self) -> Option<Timestamp> {
+        let ready = if self.waiting.has_ready() { Some(Timestamp::MIN) } else { self.next_timer() };
+        let opens = self.settings.rate.map_or(Timestamp::MIN, |rate| self.bucket.opens_at(rate));
+        ready.filter(|_| !self.settings.paused).map(|ready| ready.max(opens))
+    }
+
+    /// When an [`Action::Tick`] would first have something to do.
+    pub fn due_at(&self) -> Option<Timestamp> {
+        self.next_timer().into_iter().chain(self.seen.next_expiry()).min()
+    }
+
+    fn next_timer(&self) -> Option<Timestamp> {
+        self.waiting.next_timer().into_iter().chain(self.leases.next_deadline()).min()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        const EMPTY_BYTES: usize = 1024;
+        EMPTY_BYTES + self.waiting.bytes() + self.leases.bytes() + self.dead.bytes() + self.seen.bytes()
+    }
+
+    /// `blocklist` is an error if the settings name one that does not exist. That refuses sends only.
+    pub(crate) fn apply(
+        &mut self,
+        action: Action,
+        staged: Vec<Chunk>,
+        now: Timestamp,
+        seed: u64,
+        blocklist: Result<Option<impl Fn(Id) -> bool>>,
+    ) -> Result<Outcome> {
+        if let (true, Err(unknown)) = (action.grows(), &blocklist) {
+            return Err(unknown.clone());
+        }
+        let blocked = |key: Id| matches!(&blocklist, Ok(Some(blocked)) if blocked(key));
+        self.advance(now);
+        let outcome = match action {
+            Action::Define(settings) => {
+                self.settings = settings;
+                Outcome::Done
+            }
+            Action::Delete | Action::Tick | Action::Stage(_) => Outcome::Done,
+            Action::Send(groups) => Outcome::Sent(self.apply_send(groups, now, blocked)),
+            Action::FanOut(fan_out) => Outcome::Sent(self.apply_fan_out(fan_out, staged, now, blocked)),
+            Action::Lease { max, duration } => Outcome::Leased(self.lease(max, duration, now, seed, blocked)),
+            Action::Settle { lease, ids, verdict } => {
+                Outcome::Count(self.settle(&lease, ids.as_deref(), verdict, now)?)
+            }
+            Action::Recall { batch } => Outcome::Count(self.recall(&batch)?),
+            Action::Redrive(ids) => Outcome::Count(self.redrive(&ids, now)),
+            Action::Discard(ids) => {
+                let dead = ids.into_iter().filter_map(|id| self.dead.remove(id));
+                Outcome::Count(dead.map(|message| self.waiting.forget(&message)).count() as u64)
+            }
+        };
+        self.advance(now);
+        Ok(outcome)
+    }
+
+    fn advance(&mut self, now: Timestamp) {
+        // These have waited out their lease, so they do not back off as well.
+        while let Some(messages) = self.leases.lapse(now) {
+            for message in messages {
+                self.waiting.free(&message);
+                self.fail(message, Cause::LeaseExpired, false, None);
+            }
+        }
+        self.totals.expired += self.waiting.advance(now);
+        self.seen.advance(now);
+    }
+
+    fn lease(
+        &mut self,
+        max: u32,
+        duration: Duration,
+        now: Timestamp,
+        seed: u64,
+        blocked: impl Fn(Id) -> bool,
+    ) -> Lease {
+        let room = self.settings.rate.map_or(usize::MAX, |rate| self.bucket.room(rate, now));
+        let max = if self.settings.paused { 0 } else { room.min(max as usize) };
+        let expected = max.min(self.waiting.depth().iter().sum::<u64>() as usize);
+        let (mut held, mut messages) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
+        let (mut passed_over, mut bytes) = (0, 0);
+        while held.len() < max && passed_over < PASSED_OVER_MAX && bytes < REPLY_BYTES_MAX {
+            match self.waiting.turn() {
+                None => break,
+                Some(Turn::Parked) => passed_over += 1,
+                Some(Turn::Taken(message)) if message.key.as_ref().is_some_and(|key| blocked(key.id())) => {
+                    self.waiting.free(&message);
+                    self.waiting.forget(&message);
+                    self.totals.blocked += 1;
+                    passed_over += 1;
+                }
+                Some(Turn::Taken(mut message)) => {
+                    message.attempts = message.attempts.saturating_add(1);
+                    let shown = self.show(&message);
+                    bytes += shown.body.len();
+                    messages.push(shown);
+                    held.push(message);
+                }
+            }
+        }
+        if self.settings.rate.is_some() {
+            self.bucket.fill(held.len());
+        }
+        Lease {
+            token: (!held.is_empty()).then(|| self.leases.open(held, now, duration, self.salt, seed)),
+            messages,
+        }
+    }
+
+    pub(crate) fn show(&self, message: &Message) -> Leased {
+        let Message { id, lane, attempts: attempt, .. } = *message;
+        Leased {
+            id,
+            key: message.key.clone(),
+            body: self.waiting.body(message),
+            priority: lane.priority(),
+            attempt,
+        }
+    }
+
+    fn settle(
+        &mut self,
+        token: &str,
+        ids: Option<&[MessageId]>,
+        verdict: Verdict,
+        now: Timestamp,
+    ) -> Result<u64> {
+        let (count, messages) = self.leases.settle(self.salt, token, ids, verdict, now)?;
+        for message in messages {
+            self.waiting.free(&message);
+            match verdict {
+                Verdict::Ack => {
+                    self.totals.acked += 1;
+                    self.waiting.forget(&message);
+                }
+                Verdict::Nack { delay, dead } => {
+                    let wait = delay.unwrap_or_else(|| self.settings.backoff_after(message.attempts));
+                    self.fail(message, Cause::Nacked, dead, Some(now + wait).filter(|&wakes| wakes > now));
+                }
+                Verdict::Release | Verdict::Extend(_) => {
+                    self.waiting.park(Message { attempts: message.attempts - 1, ..message }, None);
+                }
+            }
+        }
+        Ok(count as u64)
+    }
+
+    fn fail(&mut self, message: Message, cause: Cause, dead: bool, wakes: Option<Timestamp>) {
+        self.totals.failed += 1;
+        if dead || message.attempts >= self.settings.max_attempts {
+            self.dead.insert(message, cause);
+        } else {
+            self.waiting.park(message, wakes);
+        }
+    }
+
+    fn recall(&mut self, batch: &str) -> Result<u64> {
+        let [first, count] = Token::Batch.read(self.salt, batch)?;
+        let ids = |after_first| MessageId(first)..=MessageId(first.saturating_add(after_first));
+        let recalled = count.checked_sub(1).map_or(0, |after_first| self.waiting.recall(ids(after_first)));
+        self.totals.recalled += recalled;
+        Ok(recalled)
+    }
+
+    /// They keep their ids, and so their places, and start their attempts anew. One that is past
+    /// its `ttl` expires at once, and is not counted.
+    fn redrive(&mut self, ids: &[MessageId], now: Timestamp) -> u64 {
+        let mut redriven = 0;
+        for message in ids.iter().filter_map(|&id| self.dead.remove(id)) {
+            redriven += u64::from(message.expires.is_none_or(|at| at > now));
+            self.waiting.park(Message { attempts: 0, ..message }, None);
+        }
+        redriven
+    }
+}

@@ -1,0 +1,140 @@
+//! Runs: messages that wait in the packed form in which they were sent.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hotlist_model::{Ids, Timestamp, packed};
+use imbl::Vector;
+use serde::{Deserialize, Serialize};
+
+use crate::keyset::{Chunk, Cursor};
+use crate::message::{Lane, Message, MessageId, Rank};
+
+/// The run itself, and its entries in the tables that find it.
+const RUN_BYTES: usize = 400;
+
+/// Messages with consecutive ids that share a lane and their times. They are taken from the front.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub next: MessageId,
+    pub last: MessageId,
+    pub lane: Lane,
+    pub sent: Timestamp,
+    /// When its delay ends, until it has.
+    pub wakes: Option<Timestamp>,
+    pub expires: Option<Timestamp>,
+    pub content: Content,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Content {
+    Rows(Arc<Rows>),
+    /// A large fan-out. Each chunk is let go when it is used up.
+    Chunks {
+        chunks: Vector<Chunk>,
+        cursor: Cursor,
+        bytes: usize,
+    },
+}
+
+/// Keys, which may be absent, and bodies, unless the rows are a fan-out's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rows {
+    pub keys: Ids,
+    #[serde(with = "packed")]
+    ends: Vec<u64>,
+    bodies: Bytes,
+}
+
+impl Rows {
+    pub fn new<'a>(keys: Ids, bodies: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        let mut joined = Vec::with_capacity(bodies.clone().map(<[u8]>::len).sum());
+        let ends = bodies.map(|body| {
+            joined.extend_from_slice(body);
+            joined.len() as u64
+        });
+        Self { keys, ends: ends.collect(), bodies: joined.into() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len().max(self.ends.len())
+    }
+
+    fn span(&self, row: usize) -> Option<std::ops::Range<usize>> {
+        let end = *self.ends.get(row)? as usize;
+        Some(row.checked_sub(1).map_or(0, |before| self.ends[before] as usize)..end)
+    }
+
+    pub fn take(&self, rows: &[usize]) -> Self {
+        let mut keys = self.keys.clone();
+        keys.pad(self.len());
+        let bodies = rows.iter().filter_map(|&row| Some(&self.bodies[self.span(row)?]));
+        Self::new(keys.take(rows.iter().copied()), bodies)
+    }
+
+    /// Not from capacities, which would differ between two nodes with equal states.
+    fn bytes(&self) -> usize {
+        let text = |row| match self.keys.get(row) {
+            Some(hotlist_model::Id::Text(text)) => text.len(),
+            _ => 0,
+        };
+        let words = self.keys.len() + self.ends.len();
+        words * size_of::<u64>() + (0..self.keys.len()).map(text).sum::<usize>() + self.bodies.len()
+    }
+}
+
+impl Content {
+    pub fn chunks(chunks: Vector<Chunk>) -> Self {
+        Self::Chunks { bytes: chunks.iter().map(Chunk::bytes).sum(), chunks, cursor: Cursor::default() }
+    }
+
+    /// The messages in it, before any is taken.
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Rows(rows) => rows.len() as u64,
+            Self::Chunks { chunks, .. } => chunks.iter().map(|chunk| chunk.len() as u64).sum(),
+        }
+    }
+}
+
+impl Run {
+    pub fn len(&self) -> u64 {
+        self.last.0 + 1 - self.next.0
+    }
+
+    /// A run is ranked by its last id. That holds still, and puts it behind any message taken from it.
+    pub fn rank(&self) -> Rank {
+        Rank::new(self.lane, self.last)
+    }
+
+    pub fn bytes(&self) -> usize {
+        match &self.content {
+            Content::Rows(rows) => RUN_BYTES + rows.bytes(),
+            Content::Chunks { bytes, .. } => RUN_BYTES + bytes,
+        }
+    }
+
+    /// The first message of a run that is not empty, and the bytes that taking it has freed.
+    pub fn pop(&mut self) -> (Message, usize) {
+        let left = self.len() as usize;
+        let mut freed = 0;
+        let (key, body) = match &mut self.content {
+            Content::Rows(rows) => {
+                let row = rows.len() - left;
+                (rows.keys.get(row).map(Into::into), rows.span(row).map(|span| rows.bodies.slice(span)))
+            }
+            Content::Chunks { chunks, cursor, bytes } => {
+                let key = chunks[0].read(cursor).map(Into::into);
+                if chunks[0].ends_at(cursor) {
+                    freed = chunks.pop_front().map_or(0, |chunk| chunk.bytes());
+                    *bytes -= freed;
+                    *cursor = Cursor::default();
+                }
+                (key, None)
+            }
+        };
+        let Self { next: id, lane, sent, expires, .. } = *self;
+        self.next.0 += 1;
+        (Message { id, lane, key, body, attempts: 0, sent, expires }, freed)
+    }
+}

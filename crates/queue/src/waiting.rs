@@ -1,0 +1,297 @@
+//! The messages that wait, and which of them goes next.
+//!
+//! Nearly all messages stay in their [`Run`] until they are leased. One that cannot go when its
+//! turn comes is *parked* in its key's line, as is one that is delayed or has come back. A free key
+//! *offers* the best message of its line. Runs and offers meet in one ordered set, whose first
+//! entry is the next to go. So a message is passed over once at most, however long its key is busy.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use hashbrown::DefaultHashBuilder;
+use hotlist_model::Timestamp;
+use imbl::shared_ptr::DefaultSharedPtr;
+use imbl::{GenericHashMap, OrdMap, OrdSet};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::Key;
+use crate::message::{Message, MessageId, Rank};
+use crate::run::Run;
+
+/// A parked message with its entries in the tables below, whose nodes are about half full.
+const PARKED_BYTES: usize = 400;
+const KEY_BYTES: usize = 120;
+
+type Keys = GenericHashMap<Key, KeyState, DefaultHashBuilder, DefaultSharedPtr>;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Waiting {
+    /// By their last id.
+    runs: OrdMap<MessageId, Run>,
+    parked: OrdMap<MessageId, Parked>,
+    /// Only the keys that have a message leased or parked.
+    #[serde(serialize_with = "in_order")]
+    keys: Keys,
+    lines: OrdSet<(Key, Rank)>,
+    /// Runs that are not delayed, offers, and parked messages that have no key and no time to wait.
+    ready: OrdSet<Rank>,
+    /// When each run or parked message next wakes or expires.
+    timers: OrdSet<(Timestamp, MessageId)>,
+    /// The bodies of fan-outs, by their last id.
+    shared: OrdMap<MessageId, Shared>,
+    /// By priority, lowest first.
+    depth: [u64; 4],
+    bytes: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Parked {
+    message: Message,
+    /// When its delay or backoff ends, until it has.
+    wakes: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct KeyState {
+    leased: bool,
+    parked: u64,
+    offer: Option<Rank>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Shared {
+    body: Bytes,
+    /// Waiting, leased and dead.
+    messages: u64,
+}
+
+/// What came of looking at the first ready message.
+pub enum Turn {
+    /// It no longer waits, and its key counts as leased until [`Waiting::free`].
+    Taken(Message),
+    Parked,
+}
+
+fn in_order<S: Serializer>(keys: &Keys, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut keys: Vec<_> = keys.iter().collect();
+    keys.sort_unstable_by_key(|&(key, _)| key);
+    serializer.collect_map(keys)
+}
+
+fn timer(
+    wakes: Option<Timestamp>,
+    expires: Option<Timestamp>,
+    id: MessageId,
+) -> Option<(Timestamp, MessageId)> {
+    wakes.into_iter().chain(expires).min().map(|at| (at, id))
+}
+
+impl Waiting {
+    pub fn depth(&self) -> [u64; 4] {
+        self.depth
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.parked.len() * PARKED_BYTES + self.keys.len() * KEY_BYTES
+    }
+
+    /// When the oldest was sent.
+    pub fn oldest(&self) -> Option<Timestamp> {
+        let run = self.runs.get_min().map(|(_, run)| run.sent);
+        run.into_iter().chain(self.parked.get_min().map(|(_, parked)| parked.message.sent)).min()
+    }
+
+    /// Whether [`Waiting::turn`] has anything to look at.
+    pub fn has_ready(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.get_min().map(|&(at, _)| at)
+    }
+
+    /// Adds a fan-out: a run whose messages all have `body`.
+    pub fn add_fan_out(&mut self, run: Run, body: Bytes) {
+        self.bytes += body.len();
+        self.shared.insert(run.last, Shared { body, messages: run.len() });
+        self.add_run(run);
+    }
+
+    pub fn add_run(&mut self, run: Run) {
+        self.depth[run.lane.priority() as usize] += run.len();
+        self.bytes += run.bytes();
+        self.timers.extend(timer(run.wakes, run.expires, run.last));
+        if run.wakes.is_none() {
+            self.ready.insert(run.rank());
+        }
+        self.runs.insert(run.last, run);
+    }
+
+    fn remove_run(&mut self, last: MessageId) -> Option<Run> {
+        let run = self.runs.remove(&last)?;
+        self.depth[run.lane.priority() as usize] -= run.len();
+        self.bytes -= run.bytes();
+        timer(run.wakes, run.expires, last).and_then(|timer| self.timers.remove(&timer));
+        self.ready.remove(&run.rank());
+        Some(run)
+    }
+
+    /// Makes `message` wait on its own, and not go before `wakes`.
+    pub fn park(&mut self, message: Message, wakes: Option<Timestamp>) {
+        let (rank, key) = (message.rank(), message.key.clone());
+        self.depth[message.lane.priority() as usize] += 1;
+        self.bytes += message.heap_bytes();
+        self.timers.extend(timer(wakes, message.expires, message.id));
+        self.parked.insert(message.id, Parked { message: message.detached(), wakes });
+        match key {
+            Some(key) => {
+                self.lines.insert((key.clone(), rank));
+                self.change_key(&key, |state| state.parked += 1);
+            }
+            None if wakes.is_none() => drop(self.ready.insert(rank)),
+            None => {}
+        }
+    }
+
+    /// Takes a message out of `parked`. If it is `leased`, its key offers no other.
+    fn unpark(&mut self, id: MessageId, leased: bool) -> Option<Message> {
+        let Parked { message, wakes } = self.parked.remove(&id)?;
+        self.depth[message.lane.priority() as usize] -= 1;
+        self.bytes -= message.heap_bytes();
+        timer(wakes, message.expires, id).and_then(|timer| self.timers.remove(&timer));
+        match &message.key {
+            Some(key) => {
+                self.lines.remove(&(key.clone(), message.rank()));
+                self.change_key(key, |state| {
+                    state.parked -= 1;
+                    state.leased |= leased;
+                });
+            }
+            None => drop(self.ready.remove(&message.rank())),
+        }
+        Some(message)
+    }
+
+    /// Changes what is known of `key`, and brings its offer up to date.
+    fn change_key(&mut self, key: &Key, change: impl FnOnce(&mut KeyState)) {
+        let mut state = self.keys.remove(key).unwrap_or_default();
+        change(&mut state);
+        let offer = if state.leased || state.parked == 0 { None } else { self.best_of(key) };
+        if offer != state.offer {
+            state.offer.and_then(|old| self.ready.remove(&old));
+            self.ready.extend(offer);
+        }
+        if state.leased || state.parked > 0 {
+            self.keys.insert(key.clone(), KeyState { offer, ..state });
+        }
+    }
+
+    /// A message that is delayed holds up its own lane. One that backs off holds up the lower ones too.
+    fn best_of(&self, key: &Key) -> Option<Rank> {
+        let mut from = (key.clone(), Rank::FIRST);
+        loop {
+            let &(_, rank) = self.lines.get_next(&from).filter(|(next, _)| next == key)?;
+            match &self.parked[&rank.id()] {
+                Parked { wakes: None, .. } => return Some(rank),
+                Parked { message, .. } if message.attempts > 0 => return None,
+                _ => from.1 = rank.next_lane(),
+            }
+        }
+    }
+
+    /// Takes the first ready message, or parks it if its key has others to think of.
+    pub fn turn(&mut self) -> Option<Turn> {
+        let id = self.ready.get_min()?.id();
+        let Some(run) = self.runs.get_mut(&id) else {
+            return self.unpark(id, true).map(Turn::Taken);
+        };
+        let (message, freed) = run.pop();
+        self.bytes -= freed;
+        self.depth[message.lane.priority() as usize] -= 1;
+        if run.len() == 0 {
+            self.remove_run(id);
+        }
+        let leased = KeyState { leased: true, ..KeyState::default() };
+        if let Some(key) = &message.key
+            && let Some(known) = self.keys.insert(key.clone(), leased)
+        {
+            self.keys.insert(key.clone(), known);
+            self.park(message, None);
+            return Some(Turn::Parked);
+        }
+        Some(Turn::Taken(message))
+    }
+
+    /// Ends the lease on the key of a message that was taken.
+    pub fn free(&mut self, message: &Message) {
+        if let Some(key) = &message.key {
+            self.change_key(key, |state| state.leased = false);
+        }
+    }
+
+    pub fn body(&self, message: &Message) -> Bytes {
+        let shared = || self.shared.get_next(&message.id).map(|(_, shared)| shared.body.clone());
+        message.body.clone().or_else(shared).unwrap_or_default()
+    }
+
+    /// Notes that a message which no longer waits is gone for good.
+    pub fn forget(&mut self, message: &Message) {
+        if message.body.is_none() {
+            self.unshare(message.id, 1);
+        }
+    }
+
+    fn unshare(&mut self, id: MessageId, messages: u64) {
+        let Some((&last, shared)) = self.shared.get_next_mut(&id) else { return };
+        shared.messages -= messages;
+        if shared.messages == 0 {
+            self.bytes -= shared.body.len();
+            self.shared.remove(&last);
+        }
+    }
+
+    /// Deletes the run or parked message that `id` names, and counts the messages.
+    fn delete(&mut self, id: MessageId) -> u64 {
+        if let Some(run) = self.remove_run(id) {
+            if self.shared.contains_key(&id) {
+                self.unshare(id, run.len());
+            }
+            return run.len();
+        }
+        self.unpark(id, false).inspect(|message| self.forget(message)).is_some().into()
+    }
+
+    /// Deletes the messages of one batch, and counts them.
+    pub fn recall(&mut self, ids: RangeInclusive<MessageId>) -> u64 {
+        let runs = self.runs.range(ids.clone()).map(|(&id, _)| id);
+        let found: Vec<_> = runs.chain(self.parked.range(ids).map(|(&id, _)| id)).collect();
+        found.into_iter().map(|id| self.delete(id)).sum()
+    }
+
+    /// Wakes what is due at `now`, and deletes and counts what has expired.
+    pub fn advance(&mut self, now: Timestamp) -> u64 {
+        let mut expired = 0;
+        while let Some(&(_, id)) = self.timers.get_min().filter(|&&(at, _)| at <= now) {
+            let run = self.runs.get(&id).map(|run| run.expires);
+            if run.unwrap_or_else(|| self.parked[&id].message.expires).is_some_and(|at| at <= now) {
+                expired += self.delete(id);
+            } else if let Some(run) = self.remove_run(id) {
+                self.add_run(Run { wakes: None, ..run });
+            } else {
+                self.timers.remove_min();
+                self.wake(id);
+            }
+        }
+        expired
+    }
+
+    fn wake(&mut self, id: MessageId) {
+        let Some(Parked { message, wakes }) = self.parked.get_mut(&id) else { return };
+        *wakes = None;
+        self.timers.extend(timer(None, message.expires, id));
+        match message.key.clone() {
+            Some(key) => self.change_key(&key, |_| {}),
+            None => drop(self.ready.insert(message.rank())),
+        }
+    }
+}
