@@ -34,7 +34,9 @@ struct Step {
 }
 
 /// A costly function's values for the small whole numbers, which most counts are.
-type Table = [f64; 256];
+type Table = [f64; 512];
+
+const TWO_TO_52: f64 = (1u64 << 52) as f64;
 
 impl Program {
     pub fn new(graph: &Graph, root: NodeId) -> Self {
@@ -174,9 +176,10 @@ impl Work<f64> for Loop<'_, ()> {
             (Operand::Scalar(a), _) => self.out.fill(function(a)),
             (Operand::Column(a), None) => fill(self.out, a.iter().map(|&a| function(a))),
             (Operand::Column(a), Some(table)) => {
-                let look_up = |&a: &f64| match a as u8 {
-                    whole if f64::from(whole).to_bits() == a.to_bits() => table[usize::from(whole)],
-                    _ => function(a),
+                let look_up = |&a: &f64| {
+                    // Adding 2^52 leaves a whole number in the low bits, faster than a cast would.
+                    let whole = (a + TWO_TO_52).to_bits() as usize % table.len();
+                    if (whole as f64).to_bits() == a.to_bits() { table[whole] } else { function(a) }
                 };
                 fill(self.out, a.iter().map(look_up));
             }

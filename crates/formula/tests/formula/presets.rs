@@ -7,9 +7,13 @@ use super::*;
 
 /// An item's score under a preset, if it passes the preset's `where`.
 fn rank(name: &str, item: &Item) -> Option<f64> {
+    tuned(name, &[], item)
+}
+
+fn tuned(name: &str, changes: &[(&str, f64)], item: &Item) -> Option<f64> {
     let preset = preset(name).unwrap();
-    let params =
-        preset.params.iter().map(|(name, param)| (name.clone(), param.value(None).unwrap())).collect();
+    let defaults = preset.params.iter().map(|(name, param)| (name.clone(), param.value(None).unwrap()));
+    let params = defaults.chain(changes.iter().map(|&(name, value)| (name.to_owned(), value))).collect();
     let run = |text: &str| score(&compile_with(text, &params, &Limits::default()).unwrap(), item);
     preset.filter.as_deref().is_none_or(|filter| is_true(run(filter))).then(|| run(&preset.formula))
 }
@@ -52,6 +56,45 @@ fn other_systems_figures_come_out() {
 fn on_reddit_more_dislikes_rank_lower() {
     let disliked = |times| rank("reddit", &[(count(Kind::DISLIKE), times), (Input::Published, NOW)]);
     assert!(disliked(1.0) > disliked(100.0));
+}
+
+#[test]
+fn the_worked_examples_of_the_manual_are_right() {
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/tuning.md"));
+    let manual = manual.unwrap().replace("**", "");
+    let check = |row: &str, scores: &[f64]| {
+        let cells: Vec<_> = scores.iter().map(|score| format!("{score:.3}")).collect();
+        let row = format!("{row} | {} |", cells.join(" | "));
+        assert!(manual.contains(&row), "{row}");
+    };
+    let post = |hours: f64, [like, dislike, comment]: [f64; 3]| {
+        let published = (Input::Published, NOW - hours * 3600.0);
+        [
+            published,
+            (count(Kind::LIKE), like),
+            (count(Kind::DISLIKE), dislike),
+            (count(Kind::COMMENT), comment),
+        ]
+    };
+
+    for (row, item) in [("200", post(24.0, [40.0, 0.0, 12.0])), ("30", post(2.0, [5.0, 0.0, 2.0]))] {
+        let score =
+            |days: f64, item: &Item| tuned("community", &[("period", days * 86_400.0)], item).unwrap();
+        check(row, &[0.5, 1.0, 2.0].map(|days| score(days, &item) - score(days, &post(0.0, [0.0; 3]))));
+    }
+    for (hours, likes) in [(10.0, 101.0), (1.0, 11.0)] {
+        let score = |gravity| tuned("hacker-news", &[("gravity", gravity)], &post(hours, [likes, 0.0, 0.0]));
+        check(&format!("{likes} likes"), &[1.8, 1.2].map(|gravity| score(gravity).unwrap()));
+    }
+    for (like, dislike) in [(1.0, 0.0), (18.0, 2.0), (80.0, 20.0)] {
+        let item = post(0.0, [like, dislike, 0.0]);
+        let scores = [rank("best", &item), tuned("best", &[("z", 2.58)], &item)].map(Option::unwrap);
+        check(&format!("{:.2}", like / (like + dislike)), &scores);
+    }
+    for (usual, recent, earlier) in [("100", 120.0, 5500.0), ("2", 30.0, 110.0)] {
+        let item = [(window(None, 3), recent), (window(None, 168), recent + earlier)];
+        check(usual, &[rank("trending", &item).unwrap()]);
+    }
 }
 
 proptest! {
