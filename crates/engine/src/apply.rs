@@ -1,0 +1,158 @@
+//! Applying the log to the state.
+
+use std::sync::Arc;
+
+use hotlist_model::limits::SHARDS;
+use hotlist_model::{BodyId, Change, Duration, ItemPatch, Result};
+use rayon::prelude::*;
+
+use crate::shard::{Task, shards_per_thread};
+use crate::{
+    ACTORS, AUTHORS, Accepted, BlocklistChange, Catalog, Command, Entry, Outcome, Stamp, State, Write,
+};
+
+/// The work that awaits each shard. It is put off for as long as the order allows, so that a shard
+/// is brought into the cache once for many commands.
+struct Backlog<'a> {
+    tasks: [Vec<(Stamp, Task<'a>)>; SHARDS],
+    rows: usize,
+}
+
+impl<'a> Backlog<'a> {
+    fn push(&mut self, shard: usize, stamp: Stamp, task: Task<'a>) {
+        self.rows += task.rows();
+        self.tasks[shard].push((stamp, task));
+    }
+}
+
+impl State {
+    /// Applies entries in log order, and gives the outcome of each of their writes.
+    pub fn apply(&mut self, entries: &[Entry]) -> Vec<Result<Outcome>> {
+        let mut backlog = Backlog { tasks: [const { Vec::new() }; SHARDS], rows: 0 };
+        let mut outcomes = Vec::new();
+        for entry in entries {
+            self.advance(entry, &mut backlog);
+            outcomes.extend(entry.writes.iter().map(|write| self.write(write, &mut backlog)));
+        }
+        self.settle(&mut backlog);
+        outcomes
+    }
+
+    /// Moves to the time of `entry`, and drops what has run out by then.
+    fn advance(&mut self, entry: &Entry, backlog: &mut Backlog) {
+        self.salt.get_or_insert(entry.seed);
+        let before = self.stamp.time();
+        self.stamp = self.stamp.next(entry.time);
+        let (now, period) = (self.stamp.time(), self.catalog.tidy_period());
+        if now.floor(period) > before.floor(period) {
+            // Freeing memory is slow, so the shards and the parts of a blocklist take turns.
+            let turn = (now.0 / Duration::minutes(1).0) as usize;
+            (0..SHARDS).for_each(|shard| {
+                backlog.push(shard, self.stamp, Task::Tidy { sweep: shard == turn % SHARDS })
+            });
+            self.blocklists.tidy(turn, now);
+            self.receipts.tidy(now);
+            self.clocks.clear();
+            self.settle(backlog);
+        }
+    }
+
+    fn write<'a>(&mut self, write: &'a Write, backlog: &mut Backlog<'a>) -> Result<Outcome> {
+        if let Some(answer) = write.idempotency.and_then(|key| self.receipt(key)) {
+            return answer;
+        }
+        let outcome =
+            write.commands.iter().try_fold(Outcome::Done, |_, command| self.command(command, backlog))?;
+        if let Some(key) = write.idempotency {
+            self.receipts.record(key, &outcome, self.stamp.time());
+        }
+        Ok(outcome)
+    }
+
+    fn command<'a>(&mut self, command: &'a Command, backlog: &mut Backlog<'a>) -> Result<Outcome> {
+        let stamp = self.stamp;
+        match command {
+            Command::Events(batch) => {
+                batch.sums.runs().for_each(|(shard, rows)| {
+                    backlog.push(shard, stamp, Task::Sums(&batch.sums.events, rows))
+                });
+                batch.votes.runs().for_each(|(shard, rows)| {
+                    backlog.push(shard, stamp, Task::Votes(&batch.votes.events, rows))
+                });
+                self.events += batch.accepted.accepted;
+                return Ok(Outcome::Accepted(batch.accepted));
+            }
+            Command::Items(patches) => {
+                self.learn_names(patches)?;
+                patches.iter().for_each(|patch| backlog.push(patch.id.id().shard(), stamp, Task::Put(patch)));
+                return Ok(Outcome::Accepted(Accepted { accepted: patches.len() as u64, blocked: 0 }));
+            }
+            Command::Patch(patch) => {
+                self.learn_names(std::slice::from_ref(patch))?;
+                backlog.push(patch.id.id().shard(), stamp, Task::Patch(patch));
+            }
+            Command::Delete(id) => backlog.push(id.id().shard(), stamp, Task::Delete(id.id())),
+            Command::Configure(settings) => self.redefine(self.catalog.configured(settings)?, backlog),
+            Command::Board(name, spec) => {
+                self.redefine(self.catalog.with_board(name, spec.as_deref())?, backlog)
+            }
+            Command::Blocklist(change) => self.block(change, backlog)?,
+        }
+        self.epoch += 1;
+        Ok(Outcome::Done)
+    }
+
+    fn learn_names(&mut self, patches: &[ItemPatch<BodyId>]) -> Result<()> {
+        self.blocklists.read(AUTHORS, |blocked| {
+            for patch in patches {
+                let by_blocked_author = self.names.learn(patch, blocked, self.stamp.time());
+                self.epoch += u64::from(by_blocked_author || patch.hidden == Change::Set(true));
+            }
+        })
+    }
+
+    fn redefine(&mut self, catalog: Catalog, backlog: &mut Backlog) {
+        self.settle(backlog);
+        self.catalog = Arc::new(catalog);
+        self.forget_scores();
+    }
+
+    fn block<'a>(&mut self, change: &'a BlocklistChange, backlog: &mut Backlog<'a>) -> Result<()> {
+        self.settle(backlog);
+        let now = self.stamp.time();
+        self.blocklists.change(change, now);
+        if change.list == AUTHORS {
+            let changed = change.add.iter().chain(change.remove.iter());
+            self.blocklists.read(AUTHORS, |blocked| self.names.recheck(changed, blocked, now))?;
+            self.forget_scores();
+        }
+        if change.list == ACTORS && change.purge {
+            let (_, shared) = self.split();
+            let actors: Arc<hashbrown::HashSet<_>> =
+                Arc::new(change.add.iter().map(|id| id.fingerprint(&shared.salt)).collect());
+            (0..SHARDS).for_each(|shard| backlog.push(shard, self.stamp, Task::Purge(actors.clone())));
+        }
+        Ok(())
+    }
+
+    fn forget_scores(&mut self) {
+        self.shards.iter_mut().for_each(|shard| shard.cache.forget_scores());
+    }
+
+    /// Has every shard work off its backlog.
+    fn settle(&mut self, backlog: &mut Backlog) {
+        let rows = std::mem::take(&mut backlog.rows);
+        if rows == 0 {
+            return;
+        }
+        let blocklists = self.blocklists.clone();
+        let (shards, shared) = self.split();
+        let settled = blocklists.read(ACTORS, |blocked| {
+            let work = shards.par_iter_mut().zip(&mut backlog.tasks).with_min_len(shards_per_thread(rows));
+            work.for_each_init(Vec::new, |slots, (shard, tasks)| {
+                tasks.drain(..).for_each(|(stamp, task)| shard.apply(task, stamp, &shared, blocked, slots));
+            });
+        });
+        settled.expect("the list of actors always exists");
+    }
+}

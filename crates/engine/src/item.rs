@@ -1,0 +1,118 @@
+//! Reading items.
+
+use std::collections::BTreeMap;
+
+use hotlist_model::{BodyId, Duration, Id, OwnedId, Pinned, Timestamp};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use crate::State;
+use crate::shard::{Flags, Shard, Shared, Slot};
+
+/// An item as replies give it. The engine holds only the keys of its title and `data`.
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct Item {
+    pub id: OwnedId,
+    #[schema(required)]
+    pub title: Option<String>,
+    pub channels: Vec<OwnedId>,
+    #[schema(required)]
+    pub author: Option<OwnedId>,
+    pub published_at: Timestamp,
+    pub featured: bool,
+    /// True, false, or the channels in which it is pinned.
+    #[serde(serialize_with = "show_pinned")]
+    #[schema(value_type = Value)]
+    pub pinned: Pinned,
+    pub hidden: bool,
+    pub attrs: BTreeMap<String, f64>,
+    /// The lifetime count of each kind.
+    pub counts: BTreeMap<String, i64>,
+    /// Any JSON, as it was sent.
+    #[schema(value_type = Value)]
+    pub data: Option<Box<RawValue>>,
+    #[serde(skip)]
+    bodies: [Option<BodyId>; 2],
+}
+
+fn show_pinned<S: Serializer>(pinned: &Pinned, serializer: S) -> Result<S::Ok, S::Error> {
+    match pinned {
+        Pinned::In(channels) => channels.serialize(serializer),
+        _ => serializer.serialize_bool(*pinned == Pinned::Everywhere),
+    }
+}
+
+impl Item {
+    pub(crate) fn read(shard: &Shard, slot: Slot, shared: &Shared) -> Self {
+        let (items, names, kinds) = (&shard.items, shared.names, shared.catalog.kinds());
+        let attribute = |(index, name): (usize, &String)| Some((name.clone(), items.attribute(index, slot)?));
+        Self {
+            id: items.id(slot).into(),
+            title: None,
+            channels: items
+                .channels(slot)
+                .filter_map(|label| names.channels.name(label))
+                .map(OwnedId::from)
+                .collect(),
+            author: names.authors.name(items.authors.get(slot)).map(OwnedId::from),
+            published_at: items.published.get(slot),
+            featured: items.flags.get(slot).has(Flags::FEATURED),
+            pinned: items.pins.get(&slot).cloned().unwrap_or_default(),
+            hidden: items.flags.get(slot).has(Flags::HIDDEN),
+            attrs: names.attributes.iter().enumerate().filter_map(attribute).collect(),
+            counts: kinds
+                .iter()
+                .map(|kind| (kinds.name(kind).to_owned(), shard.counts.total(kind, slot)))
+                .collect(),
+            data: None,
+            bodies: items.bodies(slot),
+        }
+    }
+
+    /// The keys that [`fill`](Self::fill) will ask for.
+    pub fn bodies(&self) -> impl Iterator<Item = BodyId> + use<> {
+        self.bodies.into_iter().flatten()
+    }
+
+    /// Fills in `title` and `data`.
+    pub fn fill(&mut self, mut text: impl FnMut(BodyId) -> Option<String>) {
+        let [title, data] = self.bodies.map(|body| body.and_then(&mut text));
+        (self.title, self.data) = (title, data.and_then(|json| RawValue::from_string(json).ok()));
+    }
+}
+
+/// An item's recent events, in periods of equal length.
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct Activity {
+    /// The start of the first period.
+    pub from: Timestamp,
+    pub period: Duration,
+    /// For each kind, its count in each period.
+    pub counts: BTreeMap<String, Vec<i64>>,
+}
+
+impl State {
+    /// The item with this id, if it was sent and not deleted.
+    pub fn item(&mut self, id: Id) -> Option<Item> {
+        let (shards, shared) = self.split();
+        let shard = &shards[id.shard()];
+        shard.items.find(id, shared.catalog.settings()).map(|slot| Item::read(shard, slot, &shared))
+    }
+
+    /// The events of an item within `window`, which is from 1 minute to 31 days.
+    pub fn activity(&self, id: Id, window: Duration, now: Timestamp) -> Option<Activity> {
+        let shard = &self.shards[id.shard()];
+        let slot = shard.items.find(id, self.catalog.settings())?;
+        let (now, kinds) = (self.reading_time(now), self.catalog.kinds());
+        let (from, period) = crate::shard::window_start(window, now);
+        let series = |kind| {
+            let mut series = vec![0_i64; ((now - from).0 / period.0 + 1) as usize];
+            for (at, count) in shard.counts.history.of_item(kind, slot, from) {
+                let sum = &mut series[((at - from).0 / period.0) as usize];
+                *sum = sum.saturating_add(count);
+            }
+            (kinds.name(kind).to_owned(), series)
+        };
+        Some(Activity { from, period, counts: kinds.iter().map(series).collect() })
+    }
+}

@@ -1,0 +1,136 @@
+//! The order of a list, and finding its best items across shards.
+
+use std::cmp::{Ordering, Reverse};
+use std::sync::Arc;
+
+use fixedbitset::Block;
+use hotlist_model::{Id, Timestamp};
+
+use super::members::Members;
+use crate::Board;
+use crate::shard::{Shard, Slot};
+
+/// An item on a list. The better of two is the lesser.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub pinned: bool,
+    pub score: f64,
+    published: Timestamp,
+    pub id: Id<'a>,
+    pub shard: usize,
+    pub slot: Slot,
+    pub board: &'a Board,
+}
+
+impl Place<'_> {
+    /// Pinned first, then by score and time descending, then by id as text.
+    pub fn order(&self, other: &Self) -> Ordering {
+        (other.pinned.cmp(&self.pinned))
+            .then_with(|| other.score.total_cmp(&self.score))
+            .then_with(|| Reverse(self.published).cmp(&Reverse(other.published)))
+            .then_with(|| self.id.cmp(&other.id))
+    }
+}
+
+/// All members of one board's list, in no order.
+pub struct Pool<'a> {
+    pub board: &'a Arc<Board>,
+    pub shards: &'a [Shard],
+    /// For each shard.
+    pub members: Vec<Members>,
+}
+
+impl<'a> Pool<'a> {
+    pub fn len(&self) -> usize {
+        self.members.iter().map(Members::len).sum()
+    }
+
+    #[inline]
+    fn place(&self, shard: usize, slot: Slot, score: f64, pinned: bool) -> Place<'a> {
+        let items = &self.shards[shard].items;
+        Place {
+            pinned,
+            score,
+            published: items.published.get(slot),
+            id: items.id(slot),
+            shard,
+            slot,
+            board: self.board,
+        }
+    }
+
+    fn scores(&self, shard: usize) -> &'a [f64] {
+        self.shards[shard].cache.scores(self.board).map_or(&[], |scores| &scores.values)
+    }
+
+    pub fn find(&self, shard: usize, slot: Slot) -> Option<Place<'a>> {
+        let Members { pinned, slots } = &self.members[shard];
+        match pinned.iter().find(|pin| pin.0 == slot) {
+            Some(&(_, score)) => Some(self.place(shard, slot, score, true)),
+            None => slots
+                .contains(slot as usize)
+                .then(|| self.place(shard, slot, self.scores(shard)[slot as usize], false)),
+        }
+    }
+
+    /// Hands `each` the pinned members, and those that score at least `floor`. What it returns is
+    /// the floor from then on.
+    #[inline]
+    fn scan(&self, mut floor: f64, mut each: impl FnMut(usize, Slot, f64, bool) -> f64) {
+        for (shard, Members { pinned, slots }) in self.members.iter().enumerate() {
+            pinned.iter().for_each(|&(slot, score)| floor = each(shard, slot, score, true));
+            // Later slots hold newer items, which tend to be better and so raise the floor early.
+            let words = slots
+                .as_slice()
+                .iter()
+                .zip(self.scores(shard).chunks(Block::BITS as usize))
+                .enumerate()
+                .rev();
+            for (word, (&(mut bits), scores)) in words {
+                if bits.count_ones() > 8 && !scores.iter().fold(false, |any, &score| any | (score >= floor)) {
+                    continue;
+                }
+                while let Some(bit) = bits.checked_ilog2() {
+                    bits ^= 1 << bit;
+                    if scores[bit as usize] >= floor {
+                        floor = each(shard, word as Slot * Block::BITS + bit, scores[bit as usize], false);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The best `count` members, in order.
+    pub fn best(&self, count: usize) -> Vec<Place<'a>> {
+        let Some(last) = count.checked_sub(1) else { return Vec::new() };
+        let mut best: Vec<Place> = Vec::new();
+        // The worst of `count` known members. No member that is worse still is needed.
+        let mut bar: Option<Place> = None;
+        self.scan(f64::MIN, |shard, slot, score, pinned| {
+            let place = self.place(shard, slot, score, pinned);
+            if bar.is_none_or(|bar| place.order(&bar).is_lt()) {
+                best.push(place);
+                if best.len() >= count.saturating_mul(2) {
+                    bar = Some(*best.select_nth_unstable_by(last, Place::order).1);
+                    best.truncate(count);
+                }
+            }
+            bar.map_or(f64::MIN, |bar| if bar.pinned { f64::INFINITY } else { bar.score })
+        });
+        best.sort_unstable_by(Place::order);
+        best.truncate(count);
+        best
+    }
+
+    /// How many members are better than `place`.
+    pub fn count_better(&self, place: &Place) -> usize {
+        let floor = if place.pinned { f64::INFINITY } else { place.score };
+        let mut better = 0;
+        self.scan(floor, |shard, slot, score, pinned| {
+            better +=
+                usize::from(score > floor || self.place(shard, slot, score, pinned).order(place).is_lt());
+            floor
+        });
+        better
+    }
+}

@@ -1,0 +1,101 @@
+//! What a shard's events add up to.
+
+use fixedbitset::FixedBitSet;
+use hotlist_model::{Kind, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::Slot;
+use super::history::History;
+use crate::column::{Column, grown};
+
+/// Counts are signed and only clamped when read, so they come out the same in any order.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    kinds: Vec<KindCounts>,
+    pub history: History,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct KindCounts {
+    totals: Column<i64>,
+    /// The time of the latest event that was not an undo, or 0.
+    latest: Column<Timestamp>,
+    /// The slots that have changed since the boards last asked.
+    #[serde(skip)]
+    dirty: FixedBitSet,
+}
+
+impl Counts {
+    /// Counts an event.
+    #[inline]
+    pub fn count(&mut self, kind: Kind, slot: Slot, at: Timestamp, delta: i64) {
+        if delta > 0 {
+            self.note(kind, slot, at);
+        }
+        self.add(kind, slot, at, delta);
+    }
+
+    /// Notes the time of an event, whether or not it counts.
+    #[inline]
+    pub fn note(&mut self, kind: Kind, slot: Slot, at: Timestamp) {
+        let latest = self.changing(kind, slot).latest.get_mut(slot);
+        *latest = at.max(*latest);
+    }
+
+    /// Changes a count, in the total and in the history at `at`.
+    #[inline]
+    pub fn add(&mut self, kind: Kind, slot: Slot, at: Timestamp, delta: i64) {
+        let total = self.changing(kind, slot).totals.get_mut(slot);
+        *total = total.saturating_add(delta);
+        self.history.add(kind, slot, at, delta);
+    }
+
+    /// Replaces a total, and leaves the history as it is.
+    pub fn replace(&mut self, kind: Kind, slot: Slot, total: i64) {
+        self.changing(kind, slot).totals.set(slot, total);
+    }
+
+    #[inline]
+    fn changing(&mut self, kind: Kind, slot: Slot) -> &mut KindCounts {
+        let counts = grown(&mut self.kinds, kind.index());
+        counts.dirty.grow_and_insert(slot as usize);
+        counts
+    }
+
+    pub fn total(&self, kind: Kind, slot: Slot) -> i64 {
+        self.totals(kind).map_or(0, |totals| totals.get(slot).max(0))
+    }
+
+    pub fn totals(&self, kind: Kind) -> Option<&Column<i64>> {
+        self.kinds.get(kind.index()).map(|counts| &counts.totals)
+    }
+
+    pub fn latest(&self, kind: Kind) -> Option<&Column<Timestamp>> {
+        self.kinds.get(kind.index()).map(|counts| &counts.latest)
+    }
+
+    /// Hands over, for each kind, the slots that have changed since the last call.
+    pub fn drain_dirty(&mut self, mut each: impl FnMut(Kind, &FixedBitSet)) {
+        for (kind, counts) in (0..).map(Kind).zip(&mut self.kinds) {
+            if !counts.dirty.is_clear() {
+                each(kind, &counts.dirty);
+                counts.dirty.clear();
+            }
+        }
+    }
+
+    /// Keeps only the slots in `kept`. `moves` has the new number of each old slot.
+    pub fn keep(&mut self, kept: &[Slot], moves: &[Option<Slot>]) {
+        for KindCounts { totals, latest, dirty } in &mut self.kinds {
+            totals.keep(kept);
+            latest.keep(kept);
+            *dirty = FixedBitSet::new();
+        }
+        self.history.renumber(moves);
+    }
+
+    /// The history aside.
+    pub fn memory_bytes(&self) -> usize {
+        self.kinds.iter().map(|kind| kind.totals.memory_bytes() + kind.latest.memory_bytes()).sum()
+    }
+}

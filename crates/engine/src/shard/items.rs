@@ -1,0 +1,246 @@
+//! The fields of a shard's items.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::ops::Range;
+
+use hotlist_model::packed::Word;
+use hotlist_model::{BlobId, BodyId, Change, Id, IdSet, ItemPatch, OwnedId, Pinned, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Shared, Slot};
+use crate::column::{Column, grown};
+use crate::names::Label;
+use crate::{Settings, Stamp};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Flags(u8);
+
+impl Flags {
+    /// The item itself was sent, and not only events for it.
+    pub const SENT: Self = Self(1);
+    pub const HIDDEN: Self = Self(2);
+    pub const FEATURED: Self = Self(4);
+    /// A tombstone. It soaks up events until the item is sent again, into a new slot.
+    pub const DELETED: Self = Self(8);
+    /// The slot is out of use, and waits for a sweep to free it with its votes and history.
+    pub const RETIRED: Self = Self(16);
+
+    #[inline]
+    pub fn has(self, flag: Self) -> bool {
+        self.0 & flag.0 != 0
+    }
+
+    pub fn set(&mut self, flag: Self, on: bool) {
+        self.0 = if on { self.0 | flag.0 } else { self.0 & !flag.0 };
+    }
+
+    /// Whether users see an item here, be it hidden or not.
+    #[inline]
+    pub fn exists(self, settings: &Settings) -> bool {
+        (self.has(Self::SENT) | settings.auto_create) & !self.has(Self(Self::DELETED.0 | Self::RETIRED.0))
+    }
+}
+
+impl Word for Flags {
+    fn to_word(self) -> u64 {
+        self.0.into()
+    }
+
+    fn from_word(word: u64) -> Self {
+        Self(word as u8)
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Items {
+    ids: IdSet,
+    pub flags: Column<Flags>,
+    /// Until an item is sent, the time of an event for it. This column has a row for every slot.
+    pub published: Column<Timestamp>,
+    /// The entry that last sent the item, or an event for it.
+    pub changed: Column<Stamp>,
+    pub authors: Column<Label>,
+    pub first_channels: Column<Label>,
+    more_channels: BTreeMap<Slot, Box<[Label]>>,
+    pub pins: BTreeMap<Slot, Pinned>,
+    /// The bits of each number, inverted, so that the default of 0 is a NaN and means "missing".
+    attributes: Vec<Column<u64>>,
+    /// The [`BodyId`] of each title and of each `data`, or 0.
+    bodies: [Column<u64>; 2],
+}
+
+impl Items {
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+
+    pub fn slots(&self) -> Range<Slot> {
+        0..self.len() as Slot
+    }
+
+    #[inline]
+    pub fn id(&self, slot: Slot) -> Id<'_> {
+        self.ids.ids().id(slot as usize)
+    }
+
+    /// The slot in use for `id`, even if it holds only events or a tombstone.
+    #[inline]
+    pub fn find_any(&self, id: Id) -> Option<Slot> {
+        self.ids.find(id).filter(|&slot| !self.flags.get(slot).has(Flags::RETIRED))
+    }
+
+    pub fn find(&self, id: Id, settings: &Settings) -> Option<Slot> {
+        self.ids.find(id).filter(|&slot| self.flags.get(slot).exists(settings))
+    }
+
+    /// The slot in use for `id`, which is made if there is none.
+    #[inline]
+    pub fn slot(&mut self, id: Id, published: impl FnOnce() -> Timestamp) -> Slot {
+        self.find_any(id).unwrap_or_else(|| self.create(id, published()))
+    }
+
+    #[cold]
+    fn create(&mut self, id: Id, published: Timestamp) -> Slot {
+        let slot = self.ids.renumber(id);
+        *self.published.get_mut(slot) = published;
+        slot
+    }
+
+    pub fn channels(&self, slot: Slot) -> impl Iterator<Item = Label> {
+        let first = Some(self.first_channels.get(slot)).filter(|&label| label != 0);
+        first.into_iter().chain(self.more_channels.get(&slot).into_iter().flatten().copied())
+    }
+
+    #[inline]
+    pub fn attribute(&self, index: usize, slot: Slot) -> Option<f64> {
+        self.attributes
+            .get(index)
+            .map(|column| f64::from_bits(!column.get(slot)))
+            .filter(|value| !value.is_nan())
+    }
+
+    pub fn bodies(&self, slot: Slot) -> [Option<BodyId>; 2] {
+        self.bodies.each_ref().map(|column| NonZeroU64::new(column.get(slot)).map(BodyId))
+    }
+
+    pub fn blobs(&self) -> Vec<BlobId> {
+        let bodies = self.bodies.iter().flat_map(Column::written).filter_map(|&word| NonZeroU64::new(word));
+        bodies.map(|word| BodyId(word).blob()).collect()
+    }
+
+    /// Creates or changes an item. Gives its slot, and whether its author or channels changed.
+    pub fn put(&mut self, patch: &ItemPatch<BodyId>, stamp: Stamp, shared: &Shared) -> (Slot, bool) {
+        let (id, now, names) = (patch.id.id(), stamp.time(), shared.names);
+        let mut slot = self.slot(id, || now);
+        if self.flags.get(slot).has(Flags::DELETED) {
+            self.retire(slot);
+            slot = self.create(id, now);
+        }
+        self.changed.set(slot, stamp);
+
+        let flags = self.flags.get_mut(slot);
+        match patch.published_at {
+            Change::Set(time) => self.published.set(slot, time),
+            Change::Keep if flags.exists(shared.catalog.settings()) => {}
+            Change::Keep | Change::Clear => self.published.set(slot, now),
+        }
+        flags.set(Flags::SENT, true);
+        for (flag, change) in [(Flags::HIDDEN, &patch.hidden), (Flags::FEATURED, &patch.featured)] {
+            change.value().inspect(|on| flags.set(flag, *on == Some(&true)));
+        }
+        for (column, change) in self.bodies.iter_mut().zip([&patch.title, &patch.data]) {
+            change.value().inspect(|body| column.set(slot, body.map_or(0, |body| body.0.get())));
+        }
+        match patch.pinned.value() {
+            Some(None | Some(Pinned::Nowhere)) => drop(self.pins.remove(&slot)),
+            Some(Some(pinned)) => drop(self.pins.insert(slot, pinned.clone())),
+            None => {}
+        }
+        if patch.attrs == Change::Clear {
+            self.attributes.iter_mut().for_each(|column| column.set(slot, 0));
+        }
+        for (name, value) in patch.attrs.value().flatten().into_iter().flatten() {
+            if let Some(index) = names.attribute(name) {
+                grown(&mut self.attributes, index).set(slot, value.map_or(0, |value| !value.to_bits()));
+            }
+        }
+
+        let mut relabelled = false;
+        if let Some(author) = patch.author.value() {
+            let label = author.and_then(|author| names.authors.find(author.id())).unwrap_or_default();
+            relabelled |= self.authors.get(slot) != label;
+            self.authors.set(slot, label);
+        }
+        if let Some(channels) = patch.channels.value() {
+            let channels = channels.into_iter().flatten().map(OwnedId::id);
+            relabelled |=
+                self.set_channels(slot, channels.filter_map(|id| names.channels.find(id)).collect());
+        }
+        (slot, relabelled)
+    }
+
+    fn set_channels(&mut self, slot: Slot, labels: Vec<Label>) -> bool {
+        let changed = !self.channels(slot).eq(labels.iter().copied());
+        self.first_channels.set(slot, labels.first().copied().unwrap_or_default());
+        match labels.len() {
+            0 | 1 => self.more_channels.remove(&slot),
+            _ => self.more_channels.insert(slot, labels[1..].into()),
+        };
+        changed
+    }
+
+    /// Leaves a tombstone for `id`, and gives the slot that it had.
+    pub fn delete(&mut self, id: Id, stamp: Stamp) -> Option<Slot> {
+        let old = self.find_any(id).inspect(|&slot| self.retire(slot));
+        let tombstone = self.create(id, stamp.time());
+        self.flags.set(tombstone, Flags::DELETED);
+        old
+    }
+
+    pub fn retire(&mut self, slot: Slot) {
+        self.flags.set(slot, Flags::RETIRED);
+        self.bodies.iter_mut().for_each(|column| column.set(slot, 0));
+        self.pins.remove(&slot);
+    }
+
+    /// Keeps only the slots in `kept`. `moves` has the new number of each old slot.
+    pub fn keep(&mut self, kept: &[Slot], moves: &[Option<Slot>]) {
+        fn renumber<T>(map: &mut BTreeMap<Slot, T>, moves: &[Option<Slot>]) {
+            *map = std::mem::take(map)
+                .into_iter()
+                .filter_map(|(slot, value)| Some((moves[slot as usize]?, value)))
+                .collect();
+        }
+        let Self {
+            ids,
+            flags,
+            published,
+            changed,
+            authors,
+            first_channels,
+            more_channels,
+            pins,
+            attributes,
+            bodies,
+        } = self;
+        *ids = ids.ids().take(kept.iter().map(|&slot| slot as usize)).into();
+        flags.keep(kept);
+        published.keep(kept);
+        changed.keep(kept);
+        [authors, first_channels].into_iter().for_each(|column| column.keep(kept));
+        attributes.iter_mut().chain(bodies).for_each(|column| column.keep(kept));
+        renumber(more_channels, moves);
+        renumber(pins, moves);
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        /// A tree's share of a node, and a small allocation.
+        const MAP_ENTRY_BYTES: usize = 48;
+        let words = self.attributes.iter().chain(&self.bodies).map(Column::memory_bytes).sum::<usize>();
+        let labels = self.authors.memory_bytes() + self.first_channels.memory_bytes();
+        let times = self.published.memory_bytes() + self.changed.memory_bytes();
+        let maps = (self.more_channels.len() + self.pins.len()) * MAP_ENTRY_BYTES;
+        self.ids.memory_bytes() + self.flags.memory_bytes() + words + labels + times + maps
+    }
+}

@@ -1,0 +1,249 @@
+//! One hundredth of the items, with their counts, history and votes.
+//!
+//! A shard depends only on itself, its tasks and what is [`Shared`]. Inside it an item is a slot in
+//! dense columns, and slots never leave it.
+
+mod cache;
+mod counts;
+mod grid;
+mod history;
+mod items;
+mod scores;
+mod tally;
+mod view;
+mod votes;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+use hotlist_model::limits::{HISTORY, SHARDS};
+use hotlist_model::{BodyId, Counting, Events, Id, ItemPatch, Kind, Timestamp, Zone};
+use rapidhash::v3::RapidSecrets;
+use serde::{Deserialize, Serialize};
+
+use self::cache::Cache;
+use self::counts::Counts;
+pub use self::grid::window_start;
+pub use self::items::Flags;
+use self::items::Items;
+pub use self::scores::Scorer;
+use self::votes::{Vote, Votes};
+use crate::names::Names;
+use crate::{Blocklist, Catalog, Settings, Stamp, Statistics};
+
+/// An item's row in its shard's columns.
+pub type Slot = u32;
+
+/// What every shard may read.
+pub struct Shared<'a> {
+    pub catalog: &'a Catalog,
+    pub names: &'a Names,
+    pub zone: Zone,
+    pub salt: RapidSecrets,
+}
+
+impl Shared<'_> {
+    /// The one kind that a formula names, or with `None` all of them.
+    fn kinds(&self, named: Option<Kind>) -> impl Iterator<Item = Kind> + use<> {
+        self.catalog.kinds().iter().filter(move |&kind| named.is_none_or(|named| named == kind))
+    }
+
+    /// The start of the period in which a vote at `at` counts once.
+    #[inline]
+    fn period(&self, kind: Kind, at: Timestamp) -> Timestamp {
+        match self.catalog.kinds().counting(kind) {
+            Counting::OncePer(period) => (at + self.zone.offset(at)).floor(period),
+            Counting::Once | Counting::Every => Timestamp::MAX,
+        }
+    }
+}
+
+/// How many shards one thread should take, for a turn of about `rows` rows in all. Waking another
+/// thread costs more than a small turn does.
+pub fn shards_per_thread(rows: usize) -> usize {
+    if rows < 20_000 { SHARDS } else { 4 }
+}
+
+/// One shard's part of a command.
+pub enum Task<'a> {
+    Sums(&'a Events, Range<usize>),
+    Votes(&'a Events, Range<usize>),
+    Put(&'a ItemPatch<BodyId>),
+    Patch(&'a ItemPatch<BodyId>),
+    Delete(Id<'a>),
+    /// Withdraws the votes of the actors with these fingerprints.
+    Purge(Arc<HashSet<u64>>),
+    /// Drops what has run out, and with `sweep` also frees the slots of dropped items.
+    Tidy {
+        sweep: bool,
+    },
+}
+
+impl Task<'_> {
+    /// Its cost, roughly, in events.
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Sums(_, rows) | Self::Votes(_, rows) => rows.len(),
+            Self::Put(_) | Self::Patch(_) | Self::Delete(_) => 4,
+            Self::Purge(_) | Self::Tidy { .. } => 1000,
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Shard {
+    pub items: Items,
+    pub counts: Counts,
+    pub votes: Votes,
+    #[serde(skip)]
+    pub cache: Cache,
+    /// Tasks up to this stamp are left out: the checkpoint of this shard already holds them.
+    #[serde(skip)]
+    pub skips_through: Stamp,
+}
+
+impl Shard {
+    pub fn skipping_through(stamp: Stamp) -> Self {
+        Self { skips_through: stamp, ..Self::default() }
+    }
+
+    /// `slots` is scratch space.
+    pub fn apply(
+        &mut self,
+        task: Task,
+        stamp: Stamp,
+        shared: &Shared,
+        blocked: &Blocklist,
+        slots: &mut Vec<Slot>,
+    ) {
+        if stamp <= self.skips_through {
+            return;
+        }
+        let (now, settings) = (stamp.time(), shared.catalog.settings());
+        self.counts.history.age(now);
+        match task {
+            Task::Sums(events, rows) => {
+                self.meet(events, rows.clone(), stamp, settings, slots);
+                for (row, &slot) in rows.zip(&*slots) {
+                    self.counts.count(events.kinds[row], slot, events.at(row).min(now), events.deltas[row]);
+                }
+            }
+            Task::Votes(events, rows) => {
+                self.meet(events, rows.clone(), stamp, settings, slots);
+                for (row, &slot) in rows.zip(&*slots) {
+                    // The batch may have been filtered just before its actor was blocked and purged.
+                    let actor = events.actors.id(row);
+                    if !blocked.contains(actor, now) {
+                        let (kind, at) = (events.kinds[row], events.at(row).min(now));
+                        let (actor, period) = (actor.fingerprint(&shared.salt), shared.period(kind, at));
+                        let vote = Vote { slot, actor, kind, period, at, undo: events.deltas[row] < 0 };
+                        self.votes.cast(vote, now, &mut self.counts);
+                    }
+                }
+            }
+            Task::Patch(patch) if self.items.find(patch.id.id(), settings).is_none() => {}
+            Task::Put(patch) | Task::Patch(patch) => self.put(patch, stamp, shared),
+            Task::Delete(id) => {
+                // Lists lose the item when its old slot is rescored.
+                if let Some(old) = self.items.delete(id, stamp) {
+                    self.cache.item_changed(old, false);
+                }
+            }
+            Task::Purge(actors) => self.votes.purge(&actors, |kind, slot, at| {
+                self.counts.add(kind, slot, at, -1);
+                self.items.changed.set(slot, stamp);
+            }),
+            Task::Tidy { sweep } => self.tidy(now, settings, sweep),
+        }
+    }
+
+    /// Finds the slot of each event's item, in a loop of its own so that the cache misses overlap.
+    fn meet(
+        &mut self,
+        events: &Events,
+        rows: Range<usize>,
+        stamp: Stamp,
+        settings: &Settings,
+        slots: &mut Vec<Slot>,
+    ) {
+        let at = |row| events.at(row).min(stamp.time());
+        slots.clear();
+        slots.extend(rows.clone().map(|row| self.items.slot(events.items.id(row), || at(row))));
+        for &slot in &*slots {
+            *self.items.changed.get_mut(slot) = stamp;
+        }
+        if settings.auto_create {
+            for (row, &slot) in rows.zip(&*slots) {
+                if !self.items.flags.get(slot).has(Flags::SENT) && at(row) < self.items.published.get(slot) {
+                    self.items.published.set(slot, at(row));
+                    self.cache.item_changed(slot, false);
+                }
+            }
+        }
+    }
+
+    fn put(&mut self, patch: &ItemPatch<BodyId>, stamp: Stamp, shared: &Shared) {
+        let (slot, relabelled) = self.items.put(patch, stamp, shared);
+        match patch.counts.value() {
+            Some(Some(totals)) => {
+                totals.iter().for_each(|&(kind, total)| self.counts.replace(kind, slot, total))
+            }
+            Some(None) => shared.catalog.kinds().iter().for_each(|kind| self.counts.replace(kind, slot, 0)),
+            None => {}
+        }
+        self.cache.item_changed(slot, relabelled);
+    }
+
+    fn tidy(&mut self, now: Timestamp, settings: &Settings, sweep: bool) {
+        let kept_from = settings.retention.map_or(Timestamp::MIN, |retention| now - retention);
+        let unsent_kept_from = if settings.auto_create { kept_from } else { now - HISTORY };
+        let mut retired = 0;
+        for slot in self.items.slots() {
+            let flags = self.items.flags.get(slot);
+            let run_out = match flags.has(Flags::SENT) {
+                true => self.items.published.get(slot) < kept_from && !self.items.pins.contains_key(&slot),
+                false => !flags.has(Flags::DELETED) && self.items.changed.get(slot).time() < unsent_kept_from,
+            };
+            if run_out && !flags.has(Flags::RETIRED) {
+                self.items.retire(slot);
+                self.cache.item_changed(slot, false);
+            }
+            retired += usize::from(self.items.flags.get(slot).has(Flags::RETIRED));
+        }
+        if retired * 4 > self.items.len() || (sweep && retired > 0) {
+            self.sweep();
+        }
+        self.votes.tidy(now);
+        self.counts.history.drop_unread_views(now);
+        self.cache.drop_unread_scores(now);
+    }
+
+    /// Frees the retired slots, and renumbers the rest.
+    fn sweep(&mut self) {
+        let kept: Vec<Slot> =
+            self.items.slots().filter(|&slot| !self.items.flags.get(slot).has(Flags::RETIRED)).collect();
+        let mut moves = vec![None; self.items.len()];
+        (0..).zip(&kept).for_each(|(new, &old)| moves[old as usize] = Some(new));
+        self.items.keep(&kept, &moves);
+        self.counts.keep(&kept, &moves);
+        self.votes.renumber(&moves);
+        self.cache = Cache::default();
+    }
+
+    /// The kinds of which `actor` has a standing vote on an item.
+    pub fn votes_of(&self, actor: Id, slot: Slot, now: Timestamp, shared: &Shared) -> Vec<String> {
+        let (actor, kinds) = (actor.fingerprint(&shared.salt), shared.catalog.kinds());
+        let standing =
+            kinds.iter().filter(|&kind| self.votes.stands(kind, shared.period(kind, now), slot, actor));
+        standing.map(|kind| kinds.name(kind).to_owned()).collect()
+    }
+
+    pub fn measure(&self, settings: &Settings, into: &mut Statistics) {
+        into.items += self.items.slots().filter(|&slot| self.items.flags.get(slot).exists(settings)).count();
+        into.memory.items +=
+            self.items.memory_bytes() + self.counts.memory_bytes() + self.cache.memory_bytes();
+        self.votes.measure(into);
+        self.counts.history.measure(into);
+    }
+}

@@ -1,0 +1,110 @@
+//! A window or a decay over the history, kept as a dense column while some board reads it.
+
+use hotlist_formula::{Clock, Span};
+use hotlist_model::limits::HISTORY;
+use hotlist_model::{Duration, Timestamp};
+
+use super::Slot;
+use super::cache::UNREAD_LIFE;
+use super::grid::{Grid, window_start};
+use super::history::Bucket;
+use crate::column::Column;
+
+/// For each slot, the weighted sum of the buckets since `from`. New events are added as they come
+/// and buckets are taken out as they leave, so a refresh costs only what has changed.
+#[derive(Debug)]
+pub struct View {
+    pub span: Span,
+    from: Timestamp,
+    /// A decay weighs events as of this time, and is scaled to the present when it is read.
+    weighed_at: Timestamp,
+    read_at: Timestamp,
+    sums: Column<f64>,
+}
+
+/// A decay is rebuilt after this many half-lives, before new weights drown the old in rounding.
+const HALF_LIVES_MAX: i64 = 16;
+
+impl View {
+    pub fn new(span: Span, buckets: &[Bucket], clock: Clock) -> Self {
+        let from = start(span, clock);
+        let mut view =
+            Self { span, from, weighed_at: clock.now, read_at: clock.now, sums: Column::default() };
+        buckets.iter().for_each(|bucket| view.add_bucket(bucket, 1.0));
+        view
+    }
+
+    /// Boards may read with clocks that are a moment apart, so a view never moves back.
+    pub fn advance(&mut self, buckets: &[Bucket], grid: &Grid, clock: Clock) {
+        let from = start(self.span, clock);
+        let rebuild = match self.span {
+            Span::Decayed(half_life) => {
+                from > self.from || (clock.now - self.weighed_at).0 / HALF_LIVES_MAX > half_life.0
+            }
+            // The zone has changed, or a day has passed.
+            Span::Today => from != self.from && clock.now >= self.read_at,
+            _ => false,
+        };
+        // Once the buckets on both sides of `from` have merged, they cannot be told apart.
+        if rebuild || self.from < grid.horizon || grid.bucket(self.from).0 != self.from {
+            *self = Self::new(self.span, buckets, clock);
+        } else if from > self.from {
+            buckets
+                .iter()
+                .take_while(|bucket| bucket.start < from)
+                .for_each(|bucket| self.add_bucket(bucket, -1.0));
+            self.from = from;
+        }
+        self.read_at = self.read_at.max(clock.now);
+    }
+
+    fn weight(&self, bucket: &Bucket) -> f64 {
+        match self.span {
+            _ if bucket.start + bucket.width <= self.from => 0.0,
+            Span::Decayed(half_life) => {
+                halved(self.weighed_at - (bucket.start + Duration(bucket.width.0 / 2)), half_life)
+            }
+            _ => 1.0,
+        }
+    }
+
+    fn add_bucket(&mut self, bucket: &Bucket, sign: f64) {
+        let weight = sign * self.weight(bucket);
+        if weight != 0.0 {
+            bucket.tally.iter().for_each(|(slot, count)| *self.sums.get_mut(slot) += weight * count as f64);
+        }
+    }
+
+    pub fn add(&mut self, bucket: &Bucket, slot: Slot, delta: i64) {
+        *self.sums.get_mut(slot) += self.weight(bucket) * delta as f64;
+    }
+
+    /// Adds the count of each of `slots` at `now` to `out`.
+    pub fn load(&self, slots: &[Slot], now: Timestamp, out: &mut [f64]) {
+        let scale = match self.span {
+            Span::Decayed(half_life) => halved(now - self.weighed_at, half_life),
+            _ => 1.0,
+        };
+        out.iter_mut().zip(slots).for_each(|(out, &slot)| *out += self.sums.get(slot).max(0.0) * scale);
+    }
+
+    pub fn is_read(&self, now: Timestamp) -> bool {
+        now - self.read_at < UNREAD_LIFE
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.sums.memory_bytes()
+    }
+}
+
+fn start(span: Span, clock: Clock) -> Timestamp {
+    match span {
+        Span::Today => clock.midnight,
+        Span::Window(window) => window_start(window, clock.now).0,
+        Span::Decayed(_) | Span::Lifetime => window_start(HISTORY, clock.now).0,
+    }
+}
+
+fn halved(age: Duration, half_life: Duration) -> f64 {
+    (-age.as_seconds() / half_life.as_seconds()).exp2()
+}

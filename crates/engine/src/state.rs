@@ -1,0 +1,149 @@
+//! The state: the definitions, the shards, and what lies between them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hotlist_model::limits::SHARDS;
+use hotlist_model::{Limits, OwnedId, Result, Timestamp};
+use rapidhash::v3::RapidSecrets;
+use serde::Serialize;
+
+use crate::names::Names;
+use crate::rank::Clocks;
+use crate::receipts::Receipts;
+use crate::shard::{Shard, Shared};
+use crate::{Blocklists, Catalog, Idempotency, NewNames, Outcome, Stamp};
+
+/// Everything that the log adds up to. `apply.rs` changes it, and `rank/` and `item.rs` read it.
+#[derive(Debug)]
+pub struct State {
+    pub(crate) stamp: Stamp,
+    /// The seed of the first entry. It salts fingerprints, so that nobody can make two collide.
+    pub(crate) salt: Option<u64>,
+    pub(crate) events: u64,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) blocklists: Blocklists,
+    pub(crate) names: Names,
+    pub(crate) receipts: Receipts,
+    pub(crate) shards: Vec<Shard>,
+    pub(crate) clocks: Clocks,
+    pub(crate) epoch: u64,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self::holding(0..SHARDS)
+    }
+}
+
+/// The size of the state.
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
+pub struct Statistics {
+    /// All events that were ever accepted.
+    pub events: u64,
+    pub items: usize,
+    /// The once-per-actor events that are remembered.
+    pub votes: usize,
+    /// The counts in the history: one for each item, kind and stretch of time with any events.
+    pub history_buckets: usize,
+    pub memory: Memory,
+}
+
+/// Bytes in memory.
+#[derive(Clone, Debug, Default, Serialize, utoipa::ToSchema)]
+pub struct Memory {
+    pub items: usize,
+    pub votes: usize,
+    pub history: usize,
+    pub blocklists: usize,
+    pub receipts: usize,
+    pub queues: usize,
+}
+
+impl Memory {
+    pub fn total(&self) -> usize {
+        self.items + self.votes + self.history + self.blocklists + self.receipts + self.queues
+    }
+}
+
+impl State {
+    /// An empty state that keeps only the items of `shards`.
+    pub fn holding(shards: Range<usize>) -> Self {
+        let shard =
+            |index| Shard::skipping_through(if shards.contains(&index) { Stamp::MIN } else { Stamp::MAX });
+        Self {
+            stamp: Stamp::MIN,
+            salt: None,
+            events: 0,
+            catalog: Arc::default(),
+            blocklists: Blocklists::default(),
+            names: Names::default(),
+            receipts: Receipts::default(),
+            shards: (0..SHARDS).map(shard).collect(),
+            clocks: Clocks::default(),
+            epoch: 0,
+        }
+    }
+
+    /// The stamp of the latest entry.
+    pub fn stamp(&self) -> Stamp {
+        self.stamp
+    }
+
+    pub fn catalog(&self) -> &Arc<Catalog> {
+        &self.catalog
+    }
+
+    pub fn blocklists(&self) -> &Blocklists {
+        &self.blocklists
+    }
+
+    /// Goes up with each change that must show in the very next read, such as hiding an item.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// The answer that a write got before, if it is a repeat.
+    pub fn receipt(&self, write: Idempotency) -> Option<Result<Outcome>> {
+        self.receipts.find(write, self.stamp.time())
+    }
+
+    /// Refuses items that would take the number of channels or attribute names past its limit.
+    pub fn check_room(&self, names: &NewNames, limits: &Limits) -> Result<()> {
+        self.names.check_room(names, limits)
+    }
+
+    /// The first `limit` channels that were ever named and start with `prefix`, oldest first.
+    pub fn channels(&self, prefix: &str, limit: usize) -> Vec<OwnedId> {
+        let matching = self.names.channels.iter().filter(|id| id.with_text(|text| text.starts_with(prefix)));
+        matching.take(limit).map(OwnedId::from).collect()
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        let memory = Memory {
+            items: self.names.memory_bytes(),
+            blocklists: self.blocklists.snapshot().values().map(|list| list.memory_bytes()).sum(),
+            receipts: self.receipts.memory_bytes(),
+            ..Memory::default()
+        };
+        let mut statistics = Statistics { events: self.events, memory, ..Statistics::default() };
+        self.shards.iter().for_each(|shard| shard.measure(self.catalog.settings(), &mut statistics));
+        statistics
+    }
+
+    /// A reader's time, which never lies before the latest entry.
+    pub(crate) fn reading_time(&self, now: Timestamp) -> Timestamp {
+        now.max(self.stamp.time())
+    }
+
+    /// The shards, and beside them all that a shard may read.
+    pub(crate) fn split(&mut self) -> (&mut [Shard], Shared<'_>) {
+        let shared = Shared {
+            catalog: &self.catalog,
+            names: &self.names,
+            zone: self.catalog.timezone().cloned().unwrap_or_default(),
+            salt: RapidSecrets::seed(self.salt.unwrap_or_default()),
+        };
+        (&mut self.shards, shared)
+    }
+}
