@@ -10,7 +10,7 @@ use crate::pool::{Argument, Row, Session};
 use crate::{Store, checksum, postgres, verified};
 
 /// A blob can be a megabyte, so this bounds what one statement carries.
-const BLOBS_PER_STATEMENT: usize = 64;
+pub(crate) const BLOBS_PER_STATEMENT: usize = 64;
 const NAMES_PER_STATEMENT: usize = 4096;
 
 impl Store {
@@ -36,7 +36,10 @@ impl Store {
     pub async fn blobs(&self, ids: &[BlobId]) -> Result<Vec<Option<Bytes>>> {
         let mut found = HashMap::with_capacity(ids.len());
         for ids in ids.chunks(BLOBS_PER_STATEMENT) {
-            found.extend(select(&mut self.0.readers.session().await?, ids).await?);
+            let mut session = self.0.readers.session().await?;
+            session.begin_single().await?;
+            found.extend(select(&mut session, ids).await?);
+            session.commit().await?;
         }
         Ok(ids.iter().map(|id| found.get(id).cloned()).collect())
     }
@@ -53,14 +56,12 @@ impl Store {
     }
 }
 
-async fn select(session: &mut Session<'_>, ids: &[BlobId]) -> Result<Vec<(BlobId, Bytes)>> {
+pub(crate) async fn select(session: &mut Session<'_>, ids: &[BlobId]) -> Result<Vec<(BlobId, Bytes)>> {
     // With arguments PostgreSQL answers in binary; without, it would spell the bytes in hex.
     let arguments: Vec<Argument> = ids.iter().map(|id| id.0.get().into()).collect();
     let places = join((1..=ids.len()).map(|place| format!("${place}")));
-    session.begin_single().await?;
     let sql = format!("SELECT id, checksum, bytes FROM hotlist_blob_bytes WHERE id IN ({places})");
     let rows = session.run(sql, &arguments).await?;
-    session.commit().await?;
     let blob = |row: Row| {
         let id = id(&row, 0)?;
         let bytes = verified(id.0.get(), row.bytes(2)?, row.int(1)?);
@@ -116,6 +117,6 @@ fn list(ids: &[BlobId]) -> String {
     join(ids.iter().map(|id| id.0.to_string()))
 }
 
-fn join(parts: impl Iterator<Item = String>) -> String {
+pub(crate) fn join(parts: impl Iterator<Item = String>) -> String {
     parts.collect::<Vec<_>>().join(",")
 }

@@ -52,7 +52,7 @@ impl Store {
     }
 }
 
-async fn list(session: &mut Session<'_>) -> Result<Vec<Checkpoint>> {
+pub(crate) async fn list(session: &mut Session<'_>) -> Result<Vec<Checkpoint>> {
     let rows = session.execute("SELECT seq, manifest FROM hotlist_checkpoints ORDER BY seq DESC").await?;
     rows.iter().map(|row| Ok(Checkpoint { seq: row.unsigned(0)?, manifest: blob::id(row, 1)? })).collect()
 }

@@ -3,6 +3,7 @@
 //! The store keeps bytes and checks them; it never interprets them. The two databases share every
 //! table and nearly every statement. What differs is in [`sqlite`] and [`postgres`].
 
+mod backup;
 mod blob;
 mod checkpoint;
 mod location;
@@ -19,6 +20,7 @@ use bytes::Bytes;
 use hotlist_model::{Code, Result};
 use tokio::sync::{Mutex, MutexGuard};
 
+pub use crate::backup::{Copied, back_up, restore};
 pub use crate::checkpoint::Checkpoint;
 pub use crate::location::Location;
 pub use crate::log::{Append, Entry, Position, Tail};
@@ -49,7 +51,7 @@ impl Store {
     pub async fn open(location: &Location) -> Result<Store> {
         let open = async {
             let store = Self::new(match location {
-                Location::Directory(path) => Backend::Sqlite(sqlite::Directory::lock(path)?),
+                Location::Directory(path) => Backend::Directory(sqlite::Directory::lock(path)?),
                 Location::Url(url) => Backend::Postgres(postgres::Hosts::parse(url)?),
             });
             if let Err(error) = store.create_or_check().await {
@@ -94,8 +96,8 @@ impl Store {
 
     fn directory(&self) -> Option<&sqlite::Directory> {
         match &*self.0.backend {
-            Backend::Sqlite(directory) => Some(directory),
-            Backend::Postgres(_) => None,
+            Backend::Directory(directory) => Some(directory),
+            _ => None,
         }
     }
 

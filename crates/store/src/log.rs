@@ -125,24 +125,31 @@ impl Store {
         let (head, now) = head(&mut session).await?;
         let mut entries = Vec::new();
         if head.seq > after {
-            let last = end_of_run("seq > $1 AND seq <= $2", bytes_max);
-            let sql = format!(
-                "SELECT seq, id, previous, time, checksum, payload FROM hotlist_log
-                WHERE seq > $1 AND seq <= ({last}) ORDER BY seq"
-            );
             session.begin_single().await?;
-            let rows = session.run(sql, &[after.into(), head.seq.into()]).await?;
+            entries = select(&mut session, after, head.seq, bytes_max).await?;
             session.commit().await?;
-            for row in rows {
-                let seq = row.int(0)?;
-                match verified(row.unsigned(1)?, row.bytes(5)?, row.int(4)?) {
-                    Ok(payload) => entries.push(entry(&row, payload)?),
-                    Err(error) => return Err(error.at(format_args!("log entry {seq}"))),
-                }
-            }
         }
         Ok(Tail { entries, head, now })
     }
+}
+
+pub(crate) async fn select(
+    session: &mut Session<'_>,
+    after: u64,
+    last: u64,
+    bytes_max: usize,
+) -> Result<Vec<Entry>> {
+    let sql = format!(
+        "SELECT seq, id, previous, time, checksum, payload FROM hotlist_log
+        WHERE seq > $1 AND seq <= ({}) ORDER BY seq",
+        end_of_run("seq > $1 AND seq <= $2", bytes_max)
+    );
+    let checked = |row: Row| {
+        let Position { seq, id } = position(&row)?;
+        let payload = verified(id, row.bytes(5)?, row.int(4)?);
+        entry(&row, payload.map_err(|error| error.at(format_args!("log entry {seq}")))?)
+    };
+    session.run(sql, &[after.into(), last.into()]).await?.into_iter().map(checked).collect()
 }
 
 async fn insert(session: &mut Session<'_>, id: u64, append: &Append) -> Result<Row> {

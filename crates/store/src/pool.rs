@@ -11,15 +11,17 @@ use bytes::Bytes;
 use hotlist_model::{Code, Error, Result};
 use parking_lot::Mutex;
 use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
-use sqlx::{AssertSqlSafe, Connection as _, PgConnection, Row as _, SqliteConnection};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, Row as _, SqliteConnection};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use crate::{postgres, sqlite};
 
 pub enum Backend {
-    Sqlite(sqlite::Directory),
+    Directory(sqlite::Directory),
+    /// An SQLite file that is being copied to or from.
+    File(Box<SqliteConnectOptions>),
     Postgres(postgres::Hosts),
 }
 
@@ -83,7 +85,8 @@ impl Pool {
 impl Backend {
     async fn connect(&self) -> Result<Connection> {
         match self {
-            Self::Sqlite(directory) => directory.connect().await.map(Connection::Sqlite),
+            Self::Directory(directory) => directory.connect().await.map(Connection::Sqlite),
+            Self::File(options) => options.connect().await.map(Connection::Sqlite).map_err(sqlite::error),
             Self::Postgres(hosts) => {
                 let (connection, host) = hosts.connect().await?;
                 Ok(Connection::Postgres { connection, host })
@@ -101,7 +104,7 @@ impl Backend {
 
     async fn in_time<T>(&self, call: impl Future<Output = T>) -> Result<T> {
         let limit: Duration = match self {
-            Self::Sqlite(_) => sqlite::CALL_TIME_MAX,
+            Self::Directory(_) | Self::File(_) => sqlite::CALL_TIME_MAX,
             Self::Postgres(_) => postgres::CALL_TIME_MAX,
         };
         let late = |_| Code::Unavailable.error(format_args!("the database gave no answer in {limit:?}"));
@@ -116,7 +119,16 @@ impl Session<'_> {
 
     /// Begins a transaction that writes.
     pub async fn begin(&mut self) -> Result<()> {
-        self.execute(if self.is_shared() { postgres::BEGIN } else { "BEGIN IMMEDIATE" }).await?;
+        self.begin_with(if self.is_shared() { postgres::BEGIN } else { "BEGIN IMMEDIATE" }).await
+    }
+
+    /// Begins a transaction that sees the store as it is now, however long it takes.
+    pub async fn begin_snapshot(&mut self) -> Result<()> {
+        self.begin_with(if self.is_shared() { postgres::BEGIN_SNAPSHOT } else { "BEGIN" }).await
+    }
+
+    async fn begin_with(&mut self, sql: &'static str) -> Result<()> {
+        self.execute(sql).await?;
         self.in_transaction = true;
         Ok(())
     }

@@ -38,21 +38,16 @@ const POSTGRES: &str = "
         SET (vacuum_truncate = false, toast.vacuum_truncate = false);
     ALTER TABLE hotlist_blob_bytes ALTER bytes SET STORAGE EXTERNAL;";
 
+pub const DROP_POSTGRES: &str = "DROP TABLE IF EXISTS
+    hotlist_store, hotlist_head, hotlist_log, hotlist_blob_bytes, hotlist_blobs, hotlist_checkpoints";
+
 impl Store {
     pub(crate) async fn create_or_check(&self) -> Result<()> {
         let mut session = self.0.writer.session().await?;
         session.begin().await?;
-        if self.is_shared() {
-            // Nodes may start together on an empty database. The number spells "hotlist".
-            session.execute("SELECT pg_advisory_xact_lock(29395943403647860)").await?;
-        }
+        lock(&mut session).await?;
         if !exists(&mut session).await? {
-            let (key, bytes, rest) =
-                if self.is_shared() { ("BIGINT", "BYTEA", POSTGRES) } else { ("INTEGER", "BLOB", SQLITE) };
-            let tables = TABLES.replace("{key}", key).replace("{bytes}", bytes);
-            session
-                .execute(format!("{tables}{rest} INSERT INTO hotlist_store VALUES ({FORMAT}, 0, 0)"))
-                .await?;
+            create(&mut session).await?;
         }
         check_format(&mut session).await?;
         if !self.is_shared() {
@@ -66,7 +61,23 @@ impl Store {
     }
 }
 
-async fn exists(session: &mut Session<'_>) -> Result<bool> {
+/// Nodes may start together on an empty database. The number spells "hotlist".
+pub async fn lock(session: &mut Session<'_>) -> Result<()> {
+    if session.is_shared() {
+        session.execute("SELECT pg_advisory_xact_lock(29395943403647860)").await?;
+    }
+    Ok(())
+}
+
+pub async fn create(session: &mut Session<'_>) -> Result<()> {
+    let (key, bytes, rest) =
+        if session.is_shared() { ("BIGINT", "BYTEA", POSTGRES) } else { ("INTEGER", "BLOB", SQLITE) };
+    let tables = TABLES.replace("{key}", key).replace("{bytes}", bytes);
+    session.execute(format!("{tables}{rest} INSERT INTO hotlist_store VALUES ({FORMAT}, 0, 0)")).await?;
+    Ok(())
+}
+
+pub async fn exists(session: &mut Session<'_>) -> Result<bool> {
     let sql = if session.is_shared() {
         "SELECT 1 FROM pg_class WHERE relname = 'hotlist_store' AND pg_table_is_visible(oid)"
     } else {
@@ -75,7 +86,7 @@ async fn exists(session: &mut Session<'_>) -> Result<bool> {
     Ok(!session.execute(sql).await?.is_empty())
 }
 
-async fn check_format(session: &mut Session<'_>) -> Result<()> {
+pub async fn check_format(session: &mut Session<'_>) -> Result<()> {
     match session.row("SELECT format FROM hotlist_store", &[]).await?.int(0)? {
         FORMAT => Ok(()),
         format => Err(Code::Damaged.error(format_args!(

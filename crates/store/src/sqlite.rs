@@ -12,7 +12,7 @@ use sqlx::{ConnectOptions, SqliteConnection};
 
 use crate::Store;
 
-const DATABASE_FILE: &str = "hotlist.db";
+pub const DATABASE_FILE: &str = "hotlist.db";
 const LOCK_FILE: &str = "lock";
 
 /// A slow disk is worth waiting for, as there is nothing to fail over to.
@@ -44,8 +44,11 @@ impl Directory {
             }
             Err(TryLockError::Error(error)) => return Err(io_error(error)),
         }
-        // SQLite gives its other files the permissions of this one.
-        private_file(&path.join(DATABASE_FILE)).map_err(io_error)?;
+        // SQLite gives its other files the permissions of this one. It is not opened if it exists,
+        // since closing a file drops every lock that SQLite holds on it in this process.
+        if !path.join(DATABASE_FILE).exists() {
+            private_file(&path.join(DATABASE_FILE)).map_err(io_error)?;
+        }
         Ok(Self {
             path: std::path::absolute(path).map_err(io_error)?,
             lock,
@@ -116,7 +119,9 @@ impl Store {
                 break;
             }
         }
-        self.0.writer.session().await?.execute("PRAGMA wal_checkpoint(RESTART)").await?;
+        // A backup reads for longer than writes can wait. The log then grows until it is done.
+        let restart = "PRAGMA busy_timeout = 20; PRAGMA wal_checkpoint(RESTART); PRAGMA busy_timeout = 5000";
+        self.0.writer.session().await?.execute(restart).await?;
         directory.wal_bytes.store(0, Relaxed);
         self.count_free_pages().await
     }
@@ -139,10 +144,13 @@ fn create(path: &Path) -> io::Result<File> {
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(path)?;
         // Else a power cut could take the new directory, and every synced write in it.
-        #[cfg(unix)]
-        File::open(path.join(".."))?.sync_all()?;
+        sync_directory(&path.join(".."))?;
     }
     private_file(&path.join(LOCK_FILE))
+}
+
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
 }
 
 fn private_file(path: &Path) -> io::Result<File> {
@@ -152,9 +160,25 @@ fn private_file(path: &Path) -> io::Result<File> {
     options.write(true).create(true).truncate(false).open(path)
 }
 
-fn io_error(error: io::Error) -> Error {
+pub fn io_error(error: io::Error) -> Error {
     let full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
     (if full { Code::StorageFull } else { Code::Unavailable }).error(error)
+}
+
+/// Opens a file beside the server that may be writing it.
+pub fn reading(path: &Path) -> SqliteConnectOptions {
+    SqliteConnectOptions::new().filename(path).read_only(true).disable_statement_logging()
+}
+
+/// Opens a new file that is thrown away unless it is finished, and so needs no journal.
+pub fn filling(path: &Path) -> SqliteConnectOptions {
+    SqliteConnectOptions::new()
+        .filename(path)
+        .page_size(PAGE_BYTES as u32)
+        .journal_mode(SqliteJournalMode::Off)
+        .synchronous(SqliteSynchronous::Full)
+        .pragma("fullfsync", "ON")
+        .disable_statement_logging()
 }
 
 pub fn error(error: sqlx::Error) -> Error {

@@ -1,5 +1,6 @@
 //! The store, on real databases.
 
+mod backup;
 mod conformance;
 mod postgres;
 mod sqlite;
