@@ -79,7 +79,7 @@ impl Seen {
         let pairs = pairs.filter(|&(_, &(at, batch))| batch >= since && now < at + WINDOW);
         let keys: Ids = pairs.filter_map(|((_, key), _)| key.as_ref().map(Key::id)).collect();
         let pairs =
-            (!keys.is_empty()).then(|| KeySet(Sifted::merge(&[Sifted::new(&keys, |_| false)]).into()));
+            (!keys.is_empty()).then(|| KeySet(Sifted::merge(&[Sifted::new(&keys, &[])]).into()));
         let sets = self.sets(dedupe_id, since).filter(|(at, _)| now < *at + WINDOW).map(|(_, set)| set);
         sets.chain(&pairs).fold(chunks, |chunks, set| set.remove_from(chunks))
     }

@@ -19,6 +19,7 @@ mod settings;
 mod token;
 mod waiting;
 
+use std::fmt;
 use std::sync::Arc;
 
 use hotlist_model::{Code, Error, Id, Result, Timestamp};
@@ -47,12 +48,18 @@ pub struct Queues {
     staged: Vec<Chunk>,
 }
 
+impl fmt::Debug for Queues {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_map().entries(self.iter().map(|(name, queue)| (name, queue.settings()))).finish()
+    }
+}
+
 impl Queues {
     /// Applies `command` at `now`, which never decreases. `seed` is a random number from the log.
     /// `blocklist` finds a list by name, as a test of whether a key is on it.
     pub fn apply<B: Fn(Id) -> bool>(
         &mut self,
-        command: Command,
+        command: &Command,
         now: Timestamp,
         seed: u64,
         blocklist: impl FnOnce(&str) -> Option<B>,
@@ -60,20 +67,20 @@ impl Queues {
         let Command { queue: name, action } = command;
         let staged = match action {
             Action::Stage(chunks) => {
-                self.staged.extend(chunks);
+                self.staged.extend_from_slice(chunks);
                 return Ok(Outcome::Done);
             }
             _ => std::mem::take(&mut self.staged),
         };
-        if matches!(action, Action::Define(_)) && !self.queues.contains_key(&name) {
+        if matches!(action, Action::Define(_)) && !self.queues.contains_key(name) {
             let queue = Queue::new(seed);
             self.bytes += queue.memory_bytes();
             self.queues.insert(name.clone(), Arc::new(queue));
         }
-        let queue = self.queues.get_mut(&name).ok_or_else(|| unknown_queue(&name))?;
+        let queue = self.queues.get_mut(name).ok_or_else(|| unknown_queue(name))?;
         self.bytes -= queue.memory_bytes();
         if matches!(action, Action::Delete) {
-            self.queues.remove(&name);
+            self.queues.remove(name);
             return Ok(Outcome::Done);
         }
         let queue = Arc::make_mut(queue);

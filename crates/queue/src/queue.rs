@@ -119,7 +119,7 @@ impl Queue {
     /// `blocklist` is an error if the settings name one that does not exist. That refuses sends only.
     pub(crate) fn apply(
         &mut self,
-        action: Action,
+        action: &Action,
         staged: Vec<Chunk>,
         now: Timestamp,
         seed: u64,
@@ -132,20 +132,20 @@ impl Queue {
         self.advance(now);
         let outcome = match action {
             Action::Define(settings) => {
-                self.settings = settings;
+                self.settings = settings.clone();
                 Outcome::Done
             }
             Action::Delete | Action::Tick | Action::Stage(_) => Outcome::Done,
             Action::Send(groups) => Outcome::Sent(self.apply_send(groups, now, blocked)),
             Action::FanOut(fan_out) => Outcome::Sent(self.apply_fan_out(fan_out, staged, now, blocked)),
-            Action::Lease { max, duration } => Outcome::Leased(self.lease(max, duration, now, seed, blocked)),
+            Action::Lease { max, duration } => Outcome::Leased(self.lease(*max, *duration, now, seed, blocked)),
             Action::Settle { lease, ids, verdict } => {
-                Outcome::Count(self.settle(&lease, ids.as_deref(), verdict, now)?)
+                Outcome::Count(self.settle(lease, ids.as_deref(), *verdict, now)?)
             }
-            Action::Recall { batch } => Outcome::Count(self.recall(&batch)?),
-            Action::Redrive(ids) => Outcome::Count(self.redrive(&ids, now)),
+            Action::Recall { batch } => Outcome::Count(self.recall(batch)?),
+            Action::Redrive(ids) => Outcome::Count(self.redrive(ids, now)),
             Action::Discard(ids) => {
-                let dead = ids.into_iter().filter_map(|id| self.dead.remove(id));
+                let dead = ids.iter().filter_map(|&id| self.dead.remove(id));
                 Outcome::Count(dead.map(|message| self.waiting.forget(&message)).count() as u64)
             }
         };

@@ -170,16 +170,16 @@ impl Queue {
 
     pub(crate) fn apply_send(
         &mut self,
-        groups: Vec<Group>,
+        groups: &[Group],
         now: Timestamp,
         blocked: impl Fn(Id) -> bool,
     ) -> Sent {
         let (first, mut sent) = (self.next_id(), Sent::default());
         for Group { terms, rows, dedupe_ids } in groups {
-            let rows = admit(rows, &mut sent, &blocked, |row, key| {
+            let rows = admit(rows.clone(), &mut sent, &blocked, |row, key| {
                 dedupe_ids.get(row).is_none_or(|id| self.seen.insert(id, key, (now, first)))
             });
-            let Some(mut run) = self.number(Content::Rows(rows), terms, now) else { continue };
+            let Some(mut run) = self.number(Content::Rows(rows), *terms, now) else { continue };
             if run.wakes.is_none() {
                 self.waiting.add_run(run);
                 continue;
@@ -194,11 +194,12 @@ impl Queue {
 
     pub(crate) fn apply_fan_out(
         &mut self,
-        FanOut { body, terms, dedupe_id, keys }: FanOut,
+        fan_out: &FanOut,
         mut chunks: Vec<Chunk>,
         now: Timestamp,
         blocked: impl Fn(Id) -> bool,
     ) -> Sent {
+        let FanOut { body, terms, dedupe_id, keys } = fan_out.clone();
         let (first, mut sent) = (self.next_id(), Sent::default());
         let content = match keys {
             Keys::Listed(ids) => {

@@ -39,7 +39,7 @@ impl Rig {
         let command = postcard::to_stdvec(&Command { queue: "q".into(), action }).unwrap();
         let blocked = |key: Id| self.blocked.contains(&key.into());
         let blocklist = |name: &str| (name == "list").then_some(blocked);
-        self.queues.apply(postcard::from_bytes(&command).unwrap(), self.now, self.now.0 as u64, blocklist)
+        self.queues.apply(&postcard::from_bytes(&command).unwrap(), self.now, self.now.0 as u64, blocklist)
     }
 
     /// Replaces the state with what a checkpoint of it would load.
@@ -80,8 +80,10 @@ impl Rig {
     }
 
     pub fn sift(&self, pieces: &[Ids]) -> Audience {
-        let blocked = |key: Id| !self.blocked.is_empty() && self.blocked.contains(&key.into());
-        Audience::Sifted(pieces.iter().map(|ids| Sifted::new(ids, blocked)).collect())
+        let blocked = |ids: &Ids| {
+ let rows = (0..).zip(ids.iter()).filter(|&(_, key)| self.blocked.contains(&key.into()));
+ rows.map(|(row, _)| row).collect::<Vec<_>>() };
+        Audience::Sifted(pieces.iter().map(|ids| Sifted::new(ids, &blocked(ids))).collect())
     }
 
     pub fn prepare(&self, audience: Audience, body: &str, delivery: &Delivery) -> Vec<Action> {
