@@ -32,7 +32,7 @@ impl State {
         let mut outcomes = Vec::new();
         for entry in entries {
             self.advance(entry, &mut backlog);
-            outcomes.extend(entry.writes.iter().map(|write| self.write(write, &mut backlog)));
+            outcomes.extend(entry.writes.iter().map(|write| self.write(write, entry.seed, &mut backlog)));
         }
         self.settle(&mut backlog);
         outcomes
@@ -57,19 +57,21 @@ impl State {
         }
     }
 
-    fn write<'a>(&mut self, write: &'a Write, backlog: &mut Backlog<'a>) -> Result<Outcome> {
+    fn write<'a>(&mut self, write: &'a Write, seed: u64, backlog: &mut Backlog<'a>) -> Result<Outcome> {
         if let Some(answer) = write.idempotency.and_then(|key| self.receipt(key)) {
             return answer;
         }
-        let outcome =
-            write.commands.iter().try_fold(Outcome::Done, |_, command| self.command(command, backlog))?;
+        let outcome = write
+            .commands
+            .iter()
+            .try_fold(Outcome::Done, |_, command| self.command(command, seed, backlog))?;
         if let Some(key) = write.idempotency {
             self.receipts.record(key, &outcome, self.stamp.time());
         }
         Ok(outcome)
     }
 
-    fn command<'a>(&mut self, command: &'a Command, backlog: &mut Backlog<'a>) -> Result<Outcome> {
+    fn command<'a>(&mut self, command: &'a Command, seed: u64, backlog: &mut Backlog<'a>) -> Result<Outcome> {
         let stamp = self.stamp;
         match command {
             Command::Events(batch) => {
@@ -92,11 +94,15 @@ impl State {
                 backlog.push(patch.id.id().shard(), stamp, Task::Patch(patch));
             }
             Command::Delete(id) => backlog.push(id.id().shard(), stamp, Task::Delete(id.id())),
-            Command::Configure(settings) => self.redefine(self.catalog.configured(settings)?, backlog),
+            Command::Configure(settings) => {
+                self.redefine(self.catalog.configured(settings)?, backlog);
+                self.define_configured_queues(seed)?;
+            }
             Command::Board(name, spec) => {
                 self.redefine(self.catalog.with_board(name, spec.as_deref())?, backlog)
             }
             Command::Blocklist(change) => self.block(change, backlog)?,
+            Command::Queue(command) => return self.queue_command(command, seed).map(Outcome::Queue),
         }
         self.epoch += 1;
         Ok(Outcome::Done)

@@ -41,6 +41,7 @@ pub enum Command {
     /// Saves a board, or with `None` deletes it.
     Board(String, #[serde(with = "as_json")] Option<Box<BoardSpec>>),
     Blocklist(Box<BlocklistChange>),
+    Queue(Box<hotlist_queue::Command>),
 }
 
 /// What a write did. It is kept with the write's idempotency key, so it may not depend on a shard:
@@ -49,6 +50,7 @@ pub enum Command {
 pub enum Outcome {
     Done,
     Accepted(Accepted),
+    Queue(hotlist_queue::Outcome),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, utoipa::ToSchema)]

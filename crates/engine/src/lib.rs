@@ -12,6 +12,7 @@ mod command;
 mod item;
 mod names;
 mod prepare;
+mod queues;
 mod rank;
 mod receipts;
 mod shard;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
 use hotlist_model::{BlobId, Code, Error, Result};
+use hotlist_queue::Queues;
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,7 @@ pub struct Snapshot {
     blocklists: BTreeMap<String, Blocklist>,
     names: Names,
     receipts: ReceiptLog,
+    queues: Queues,
 }
 
 impl Snapshot {
@@ -51,6 +53,7 @@ impl State {
             blocklists: self.blocklists.snapshot(),
             names: self.names.clone(),
             receipts: self.receipts.log.clone(),
+            queues: self.queues.clone(),
         }
     }
 
@@ -64,7 +67,8 @@ impl State {
         if shards.len() != SHARDS {
             return Err(damaged(format_args!("it has {} shards", shards.len())));
         }
-        let Snapshot { stamp, salt, events, catalog, blocklists, mut names, receipts } = decode(snapshot)?;
+        let Snapshot { stamp, salt, events, catalog, blocklists, mut names, receipts, queues } =
+            decode(snapshot)?;
         let shard = |bytes: Vec<u8>| {
             decode(&bytes).map(|(skips_through, shard): (_, Shard)| Shard { skips_through, ..shard })
         };
@@ -76,7 +80,18 @@ impl State {
             stamp.time(),
         );
         let (blocklists, receipts) = (blocklists.into(), receipts.into());
-        Ok(Self { stamp, salt, events, catalog, blocklists, names, receipts, shards, ..Self::default() })
+        Ok(Self {
+            stamp,
+            salt,
+            events,
+            catalog,
+            blocklists,
+            names,
+            receipts,
+            queues,
+            shards,
+            ..Self::default()
+        })
     }
 
     /// A hash that two states share if they have applied the same log, however they got there.

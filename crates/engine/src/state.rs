@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
 use hotlist_model::{Limits, OwnedId, Result, Timestamp};
+use hotlist_queue::Queues;
 use rapidhash::v3::RapidSecrets;
 use serde::Serialize;
 
@@ -25,6 +26,7 @@ pub struct State {
     pub(crate) blocklists: Blocklists,
     pub(crate) names: Names,
     pub(crate) receipts: Receipts,
+    pub(crate) queues: Queues,
     pub(crate) shards: Vec<Shard>,
     pub(crate) clocks: Clocks,
     pub(crate) epoch: u64,
@@ -79,6 +81,7 @@ impl State {
             blocklists: Blocklists::default(),
             names: Names::default(),
             receipts: Receipts::default(),
+            queues: Queues::default(),
             shards: (0..SHARDS).map(shard).collect(),
             clocks: Clocks::default(),
             epoch: 0,
@@ -124,6 +127,7 @@ impl State {
             items: self.names.memory_bytes(),
             blocklists: self.blocklists.snapshot().values().map(|list| list.memory_bytes()).sum(),
             receipts: self.receipts.memory_bytes(),
+            queues: self.queues.memory_bytes(),
             ..Memory::default()
         };
         let mut statistics = Statistics { events: self.events, memory, ..Statistics::default() };

@@ -78,8 +78,7 @@ impl Seen {
         let pairs = self.pairs.range((dedupe_id.clone(), None)..).take_while(|((id, _), _)| id == dedupe_id);
         let pairs = pairs.filter(|&(_, &(at, batch))| batch >= since && now < at + WINDOW);
         let keys: Ids = pairs.filter_map(|((_, key), _)| key.as_ref().map(Key::id)).collect();
-        let pairs =
-            (!keys.is_empty()).then(|| KeySet(Sifted::merge(&[Sifted::new(&keys, &[])]).into()));
+        let pairs = (!keys.is_empty()).then(|| KeySet(Sifted::merge(&[Sifted::new(&keys, &[])]).into()));
         let sets = self.sets(dedupe_id, since).filter(|(at, _)| now < *at + WINDOW).map(|(_, set)| set);
         sets.chain(&pairs).fold(chunks, |chunks, set| set.remove_from(chunks))
     }

@@ -73,7 +73,7 @@ impl Queues {
             _ => std::mem::take(&mut self.staged),
         };
         if matches!(action, Action::Define(_)) && !self.queues.contains_key(name) {
-            let queue = Queue::new(seed);
+            let queue = Queue::new(seed ^ rapidhash::v3::rapidhash_v3(name.as_bytes()));
             self.bytes += queue.memory_bytes();
             self.queues.insert(name.clone(), Arc::new(queue));
         }

@@ -138,7 +138,9 @@ impl Queue {
             Action::Delete | Action::Tick | Action::Stage(_) => Outcome::Done,
             Action::Send(groups) => Outcome::Sent(self.apply_send(groups, now, blocked)),
             Action::FanOut(fan_out) => Outcome::Sent(self.apply_fan_out(fan_out, staged, now, blocked)),
-            Action::Lease { max, duration } => Outcome::Leased(self.lease(*max, *duration, now, seed, blocked)),
+            Action::Lease { max, duration } => {
+                Outcome::Leased(self.lease(*max, *duration, now, seed, blocked))
+            }
             Action::Settle { lease, ids, verdict } => {
                 Outcome::Count(self.settle(lease, ids.as_deref(), *verdict, now)?)
             }

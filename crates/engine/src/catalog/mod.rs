@@ -22,6 +22,7 @@ pub struct Settings {
     pub retention: Option<Duration>,
     pub kinds: BTreeMap<String, Counting>,
     pub boards: BTreeMap<String, BoardSpec>,
+    pub queues: BTreeMap<String, hotlist_queue::Settings>,
 }
 
 /// Where a board was defined.
@@ -134,6 +135,11 @@ impl Catalog {
         let defaults = Kinds::default();
         for kind in defaults.iter() {
             definitions.kinds.declare(defaults.name(kind), defaults.counting(kind))?;
+        }
+        for (name, queue) in &settings.queues {
+            limits::check_name(name)
+                .and_then(|()| queue.check())
+                .map_err(|e| e.at(format!("queue {name:?}")))?;
         }
         for (name, &counting) in &settings.kinds {
             let declared = limits::check_name(name).and_then(|()| hotlist_formula::check_name(name));

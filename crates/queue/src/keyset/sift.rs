@@ -20,10 +20,12 @@ pub struct Sifted {
 impl Sifted {
     /// `ids` must have none absent, and less than 4 GiB of text. `blocked` holds rows, in order.
     pub fn new(ids: &Ids, blocked: &[u32]) -> Self {
- let mut blocked = blocked.iter().peekable();
+        let mut blocked = blocked.iter().peekable();
         let mut starts = vec![0_u32; 2 * PARTS + 1];
         let mut kept = Vec::with_capacity(ids.len());
-        for (row, id) in ids.iter().enumerate().filter(|&(row, _)| blocked.next_if_eq(&&(row as u32)).is_none()) {
+        for (row, id) in
+            ids.iter().enumerate().filter(|&(row, _)| blocked.next_if_eq(&&(row as u32)).is_none())
+        {
             let word = if let Id::Text(_) = id { word(id) | row as u64 } else { word(id) };
             starts[(word >> PART_SHIFT) as usize + 1] += 1;
             kept.push(word);

@@ -81,8 +81,9 @@ impl Rig {
 
     pub fn sift(&self, pieces: &[Ids]) -> Audience {
         let blocked = |ids: &Ids| {
- let rows = (0..).zip(ids.iter()).filter(|&(_, key)| self.blocked.contains(&key.into()));
- rows.map(|(row, _)| row).collect::<Vec<_>>() };
+            let rows = (0..).zip(ids.iter()).filter(|&(_, key)| self.blocked.contains(&key.into()));
+            rows.map(|(row, _)| row).collect::<Vec<_>>()
+        };
         Audience::Sifted(pieces.iter().map(|ids| Sifted::new(ids, &blocked(ids))).collect())
     }
 
