@@ -5,9 +5,12 @@
 
 mod client;
 mod hotlist;
+mod mariadb;
+mod opensearch;
 mod postgres;
 mod process;
 mod proxy;
+mod rabbitmq;
 mod redis;
 mod server;
 
@@ -15,9 +18,12 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, Reply};
 pub use hotlist::{Hotlist, HotlistBuilder};
+pub use mariadb::MariaDb;
+pub use opensearch::OpenSearch;
 pub use postgres::{PgBouncer, Postgres};
 pub use process::{program, run};
 pub use proxy::Proxy;
+pub use rabbitmq::RabbitMq;
 pub use redis::{Redis, RedisCluster};
 pub use server::{Home, Port, Server};
 
