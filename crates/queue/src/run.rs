@@ -23,6 +23,8 @@ pub struct Run {
     /// When its delay ends, until it has.
     pub wakes: Option<Timestamp>,
     pub expires: Option<Timestamp>,
+    /// Whether its messages already stand in their keys' lines, ahead of those sent later.
+    pub lined: bool,
     pub content: Content,
 }
 
@@ -112,6 +114,10 @@ impl Run {
             Content::Rows(rows) => RUN_BYTES + rows.bytes(),
             Content::Chunks { bytes, .. } => RUN_BYTES + bytes,
         }
+    }
+
+    pub fn drain(mut self) -> impl Iterator<Item = Message> {
+        (0..self.len()).map(move |_| self.pop().0)
     }
 
     /// The first message of a run that is not empty, and the bytes that taking it has freed.

@@ -179,14 +179,8 @@ impl Queue {
             let rows = admit(rows.clone(), &mut sent, &blocked, |row, key| {
                 dedupe_ids.get(row).is_none_or(|id| self.seen.insert(id, key, (now, first)))
             });
-            let Some(mut run) = self.number(Content::Rows(rows), *terms, now) else { continue };
-            if run.wakes.is_none() {
-                self.waiting.add_run(run);
-                continue;
-            }
-            // A delayed message stands in its key's line from the start, ahead of those sent later.
-            while run.len() > 0 {
-                self.waiting.park(run.pop().0, run.wakes);
+            if let Some(run) = self.number(Content::Rows(rows), *terms, now) {
+                self.waiting.add_messages(run);
             }
         }
         self.close_batch(first, sent)
@@ -236,7 +230,7 @@ impl Queue {
         self.totals.accepted += content.len();
         let last = Some(MessageId(self.totals.accepted)).filter(|&last| last >= next)?;
         let (wakes, expires) = (terms.delay.map(|delay| now + delay), terms.ttl.map(|ttl| now + ttl));
-        Some(Run { next, last, lane: terms.lane, sent: now, wakes, expires, content })
+        Some(Run { next, last, lane: terms.lane, sent: now, wakes, expires, lined: false, content })
     }
 
     /// A batch is a range of ids, which its token spells out.

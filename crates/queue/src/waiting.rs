@@ -1,9 +1,12 @@
 //! The messages that wait, and which of them goes next.
 //!
 //! Nearly all messages stay in their [`Run`] until they are leased. One that cannot go when its
-//! turn comes is *parked* in its key's line, as is one that is delayed or has come back. A free key
-//! *offers* the best message of its line. Runs and offers meet in one ordered set, whose first
-//! entry is the next to go. So a message is passed over once at most, however long its key is busy.
+//! turn comes is *parked* in its key's line, as is one that has come back. A free key *offers* the
+//! best message of its line. Runs and offers meet in one ordered set, whose first entry is the next
+//! to go. So a message is passed over once at most, however long its key is busy.
+//!
+//! A delayed run wakes as a whole, and meanwhile its messages keep places in their keys' lines. A
+//! delayed fan-out keeps none, or tomorrow's push would hold up all its keys today.
 
 use std::ops::RangeInclusive;
 
@@ -18,8 +21,9 @@ use crate::Key;
 use crate::message::{Message, MessageId, Rank};
 use crate::run::Run;
 
-/// A parked message with its entries in the tables below, whose nodes are about half full.
-const PARKED_BYTES: usize = 400;
+/// What an entry costs in each of the tables below, whose nodes are about half full.
+const PARKED_BYTES: usize = 350;
+const LINE_BYTES: usize = 60;
 const KEY_BYTES: usize = 120;
 
 type Keys = GenericHashMap<Key, KeyState, DefaultHashBuilder, DefaultSharedPtr>;
@@ -29,7 +33,7 @@ pub struct Waiting {
     /// By their last id.
     runs: OrdMap<MessageId, Run>,
     parked: OrdMap<MessageId, Parked>,
-    /// Only the keys that have a message leased or parked.
+    /// Only the keys that have a message leased or in line.
     #[serde(serialize_with = "in_order")]
     keys: Keys,
     lines: OrdSet<(Key, Rank)>,
@@ -47,14 +51,14 @@ pub struct Waiting {
 #[derive(Clone, Serialize, Deserialize)]
 struct Parked {
     message: Message,
-    /// When its delay or backoff ends, until it has.
+    /// When its backoff ends, until it has.
     wakes: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct KeyState {
     leased: bool,
-    parked: u64,
+    in_line: u64,
     offer: Option<Rank>,
 }
 
@@ -92,7 +96,10 @@ impl Waiting {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes + self.parked.len() * PARKED_BYTES + self.keys.len() * KEY_BYTES
+        self.bytes
+            + self.parked.len() * PARKED_BYTES
+            + self.lines.len() * LINE_BYTES
+            + self.keys.len() * KEY_BYTES
     }
 
     /// When the oldest was sent.
@@ -110,14 +117,23 @@ impl Waiting {
         self.timers.get_min().map(|&(at, _)| at)
     }
 
-    /// Adds a fan-out: a run whose messages all have `body`.
+    /// Adds a run that is not a fan-out.
+    pub fn add_messages(&mut self, run: Run) {
+        let lined = run.wakes.is_some();
+        if lined {
+            run.clone().drain().for_each(|message| self.join_line(&message));
+        }
+        self.add_run(Run { lined, ..run });
+    }
+
+    /// Adds a run whose messages all have `body`.
     pub fn add_fan_out(&mut self, run: Run, body: Bytes) {
         self.bytes += body.len();
         self.shared.insert(run.last, Shared { body, messages: run.len() });
         self.add_run(run);
     }
 
-    pub fn add_run(&mut self, run: Run) {
+    fn add_run(&mut self, run: Run) {
         self.depth[run.lane.priority() as usize] += run.len();
         self.bytes += run.bytes();
         self.timers.extend(timer(run.wakes, run.expires, run.last));
@@ -138,36 +154,42 @@ impl Waiting {
 
     /// Makes `message` wait on its own, and not go before `wakes`.
     pub fn park(&mut self, message: Message, wakes: Option<Timestamp>) {
-        let (rank, key) = (message.rank(), message.key.clone());
         self.depth[message.lane.priority() as usize] += 1;
         self.bytes += message.heap_bytes();
         self.timers.extend(timer(wakes, message.expires, message.id));
-        self.parked.insert(message.id, Parked { message: message.detached(), wakes });
-        match key {
-            Some(key) => {
-                self.lines.insert((key.clone(), rank));
-                self.change_key(&key, |state| state.parked += 1);
-            }
-            None if wakes.is_none() => drop(self.ready.insert(rank)),
-            None => {}
+        self.parked.insert(message.id, Parked { message: message.clone().detached(), wakes });
+        self.join_line(&message);
+        if message.key.is_none() && wakes.is_none() {
+            self.ready.insert(message.rank());
         }
     }
 
-    /// Takes a message out of `parked`. If it is `leased`, its key offers no other.
+    fn join_line(&mut self, message: &Message) {
+        if let Some(key) = &message.key {
+            self.lines.insert((key.clone(), message.rank()));
+            self.change_key(key, |state| state.in_line += 1);
+        }
+    }
+
+    /// If the message is `leased`, its key offers no other.
+    fn leave_line(&mut self, message: &Message, leased: bool) {
+        if let Some(key) = &message.key {
+            self.lines.remove(&(key.clone(), message.rank()));
+            self.change_key(key, |state| {
+                state.in_line -= 1;
+                state.leased |= leased;
+            });
+        }
+    }
+
     fn unpark(&mut self, id: MessageId, leased: bool) -> Option<Message> {
         let Parked { message, wakes } = self.parked.remove(&id)?;
         self.depth[message.lane.priority() as usize] -= 1;
         self.bytes -= message.heap_bytes();
         timer(wakes, message.expires, id).and_then(|timer| self.timers.remove(&timer));
-        match &message.key {
-            Some(key) => {
-                self.lines.remove(&(key.clone(), message.rank()));
-                self.change_key(key, |state| {
-                    state.parked -= 1;
-                    state.leased |= leased;
-                });
-            }
-            None => drop(self.ready.remove(&message.rank())),
+        self.leave_line(&message, leased);
+        if message.key.is_none() {
+            self.ready.remove(&message.rank());
         }
         Some(message)
     }
@@ -176,25 +198,24 @@ impl Waiting {
     fn change_key(&mut self, key: &Key, change: impl FnOnce(&mut KeyState)) {
         let mut state = self.keys.remove(key).unwrap_or_default();
         change(&mut state);
-        let offer = if state.leased || state.parked == 0 { None } else { self.best_of(key) };
+        let offer = if state.leased || state.in_line == 0 { None } else { self.best_of(key) };
         if offer != state.offer {
             state.offer.and_then(|old| self.ready.remove(&old));
             self.ready.extend(offer);
         }
-        if state.leased || state.parked > 0 {
+        if state.leased || state.in_line > 0 {
             self.keys.insert(key.clone(), KeyState { offer, ..state });
         }
     }
 
-    /// A message that is delayed holds up its own lane. One that backs off holds up the lower ones too.
+    /// A message in a delayed run holds up its own lane. One that backs off holds up the lower ones too.
     fn best_of(&self, key: &Key) -> Option<Rank> {
         let mut from = (key.clone(), Rank::FIRST);
         loop {
             let &(_, rank) = self.lines.get_next(&from).filter(|(next, _)| next == key)?;
-            match &self.parked[&rank.id()] {
-                Parked { wakes: None, .. } => return Some(rank),
-                Parked { message, .. } if message.attempts > 0 => return None,
-                _ => from.1 = rank.next_lane(),
+            match self.parked.get(&rank.id()) {
+                Some(parked) => return parked.wakes.is_none().then_some(rank),
+                None => from.1 = rank.next_lane(),
             }
         }
     }
@@ -205,11 +226,14 @@ impl Waiting {
         let Some(run) = self.runs.get_mut(&id) else {
             return self.unpark(id, true).map(Turn::Taken);
         };
-        let (message, freed) = run.pop();
+        let ((message, freed), lined) = (run.pop(), run.lined);
         self.bytes -= freed;
         self.depth[message.lane.priority() as usize] -= 1;
         if run.len() == 0 {
             self.remove_run(id);
+        }
+        if lined {
+            self.leave_line(&message, false);
         }
         let leased = KeyState { leased: true, ..KeyState::default() };
         if let Some(key) = &message.key
@@ -253,10 +277,13 @@ impl Waiting {
     /// Deletes the run or parked message that `id` names, and counts the messages.
     fn delete(&mut self, id: MessageId) -> u64 {
         if let Some(run) = self.remove_run(id) {
+            let messages = run.len();
             if self.shared.contains_key(&id) {
-                self.unshare(id, run.len());
+                self.unshare(id, messages);
+            } else if run.lined {
+                run.drain().for_each(|message| self.leave_line(&message, false));
             }
-            return run.len();
+            return messages;
         }
         self.unpark(id, false).inspect(|message| self.forget(message)).is_some().into()
     }
