@@ -103,6 +103,19 @@ impl State {
             }
             Command::Blocklist(change) => self.block(change, backlog)?,
             Command::Queue(command) => return self.queue_command(command, seed).map(Outcome::Queue),
+            Command::Job(name, step) => return self.job_step(name, step).map(|()| Outcome::Done),
+            Command::Import(import) => {
+                for total in &import.totals {
+                    backlog.push(total.0.id().shard(), stamp, Task::Import(&import.database, total));
+                }
+                return Ok(Outcome::Done);
+            }
+            Command::Claim(claim) => {
+                for total in &claim.totals {
+                    backlog.push(total.0.id().shard(), stamp, Task::Claim(&claim.table, total));
+                }
+                return Ok(Outcome::Done);
+            }
         }
         self.epoch += 1;
         Ok(Outcome::Done)

@@ -4,7 +4,7 @@ use hotlist_model::{BodyId, ItemPatch, OwnedId, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::as_json;
-use crate::{BlocklistChange, BoardSpec, Idempotency, PreparedEvents, Settings};
+use crate::{BlocklistChange, BoardSpec, Idempotency, PreparedEvents, Settings, jobs};
 
 /// The writes that were committed together.
 #[derive(Debug)]
@@ -42,6 +42,10 @@ pub enum Command {
     Board(String, #[serde(with = "as_json")] Option<Box<BoardSpec>>),
     Blocklist(Box<BlocklistChange>),
     Queue(Box<hotlist_queue::Command>),
+    /// A step of the job with this name.
+    Job(String, Box<jobs::Step>),
+    Import(Box<jobs::Import>),
+    Claim(Box<jobs::Claim>),
 }
 
 /// What a write did. It is kept with the write's idempotency key, so it may not depend on a shard:

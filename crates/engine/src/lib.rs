@@ -10,6 +10,7 @@ mod catalog;
 mod column;
 mod command;
 mod item;
+pub mod jobs;
 mod names;
 mod prepare;
 mod queues;

@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::jobs::Ledger;
 use crate::names::Names;
 use crate::receipts::ReceiptLog;
 use crate::shard::Shard;
@@ -29,6 +30,7 @@ pub struct Snapshot {
     names: Names,
     receipts: ReceiptLog,
     queues: Queues,
+    jobs: Ledger,
 }
 
 impl Snapshot {
@@ -54,6 +56,7 @@ impl State {
             names: self.names.clone(),
             receipts: self.receipts.log.clone(),
             queues: self.queues.clone(),
+            jobs: self.jobs.clone(),
         }
     }
 
@@ -67,7 +70,7 @@ impl State {
         if shards.len() != SHARDS {
             return Err(damaged(format_args!("it has {} shards", shards.len())));
         }
-        let Snapshot { stamp, salt, events, catalog, blocklists, mut names, receipts, queues } =
+        let Snapshot { stamp, salt, events, catalog, blocklists, mut names, receipts, queues, jobs } =
             decode(snapshot)?;
         let shard = |bytes: Vec<u8>| {
             decode(&bytes).map(|(skips_through, shard): (_, Shard)| Shard { skips_through, ..shard })
@@ -89,6 +92,7 @@ impl State {
             names,
             receipts,
             queues,
+            jobs,
             shards,
             ..Self::default()
         })
@@ -99,7 +103,7 @@ impl State {
         let shards: Vec<_> = self
             .shards
             .par_iter()
-            .map(|shard| hash(&(&shard.items, &shard.counts, shard.votes.digest())))
+            .map(|shard| hash(&(&shard.items, &shard.counts, &shard.known, shard.votes.digest())))
             .collect();
         hash(&(self.snapshot(), shards))
     }

@@ -9,6 +9,7 @@ use hotlist_queue::Queues;
 use rapidhash::v3::RapidSecrets;
 use serde::Serialize;
 
+use crate::jobs::Ledger;
 use crate::names::Names;
 use crate::rank::Clocks;
 use crate::receipts::Receipts;
@@ -27,6 +28,7 @@ pub struct State {
     pub(crate) names: Names,
     pub(crate) receipts: Receipts,
     pub(crate) queues: Queues,
+    pub(crate) jobs: Ledger,
     pub(crate) shards: Vec<Shard>,
     pub(crate) clocks: Clocks,
     pub(crate) epoch: u64,
@@ -82,6 +84,7 @@ impl State {
             names: Names::default(),
             receipts: Receipts::default(),
             queues: Queues::default(),
+            jobs: Ledger::default(),
             shards: (0..SHARDS).map(shard).collect(),
             clocks: Clocks::default(),
             epoch: 0,

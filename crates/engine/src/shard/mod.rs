@@ -8,6 +8,7 @@ mod counts;
 mod grid;
 mod history;
 mod items;
+mod known;
 mod scores;
 mod tally;
 mod view;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 use hotlist_model::limits::{HISTORY, SHARDS};
-use hotlist_model::{BodyId, Counting, Events, Id, ItemPatch, Kind, Timestamp, Zone};
+use hotlist_model::{BodyId, Counting, Events, Id, ItemPatch, Kind, OwnedId, Timestamp, Zone};
 use rapidhash::v3::RapidSecrets;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,7 @@ use self::counts::Counts;
 pub use self::grid::window_start;
 pub use self::items::Flags;
 use self::items::Items;
+use self::known::Known;
 pub use self::scores::Scorer;
 use self::votes::{Vote, Votes};
 use crate::names::Names;
@@ -72,6 +74,10 @@ pub enum Task<'a> {
     Put(&'a ItemPatch<BodyId>),
     Patch(&'a ItemPatch<BodyId>),
     Delete(Id<'a>),
+    /// A total that was read from this database.
+    Import(&'a str, &'a (OwnedId, Kind, i64)),
+    /// A total that is to be written to this table.
+    Claim(&'a str, &'a (OwnedId, Kind, i64)),
     /// Withdraws the votes of the actors with these fingerprints.
     Purge(Arc<HashSet<u64>>),
     /// Drops what has run out, and with `sweep` also frees the slots of dropped items.
@@ -86,6 +92,7 @@ impl Task<'_> {
         match self {
             Self::Sums(_, rows) | Self::Votes(_, rows) => rows.len(),
             Self::Put(_) | Self::Patch(_) | Self::Delete(_) => 4,
+            Self::Import(..) | Self::Claim(..) => 2,
             Self::Purge(_) | Self::Tidy { .. } => 1000,
         }
     }
@@ -96,6 +103,7 @@ pub struct Shard {
     pub items: Items,
     pub counts: Counts,
     pub votes: Votes,
+    pub known: Known,
     #[serde(skip)]
     pub cache: Cache,
     /// Tasks up to this stamp are left out: the checkpoint of this shard already holds them.
@@ -150,6 +158,8 @@ impl Shard {
                     self.cache.item_changed(old, false);
                 }
             }
+            Task::Import(database, (id, kind, total)) => self.import(database, id.id(), *kind, *total, stamp),
+            Task::Claim(table, (id, kind, total)) => self.claim(table, id.id(), *kind, *total),
             Task::Purge(actors) => self.votes.purge(&actors, |kind, slot, at| {
                 self.counts.add(kind, slot, at, -1);
                 self.items.changed.set(slot, stamp);
@@ -187,7 +197,10 @@ impl Shard {
         let (slot, relabelled) = self.items.put(patch, stamp, shared);
         match patch.counts.value() {
             Some(Some(totals)) => {
-                totals.iter().for_each(|&(kind, total)| self.counts.replace(kind, slot, total))
+                for &(kind, total) in totals {
+                    self.counts.replace(kind, slot, total);
+                    self.known.give(kind, slot, total);
+                }
             }
             Some(None) => shared.catalog.kinds().iter().for_each(|kind| self.counts.replace(kind, slot, 0)),
             None => {}
@@ -228,6 +241,7 @@ impl Shard {
         self.items.keep(&kept, &moves);
         self.counts.keep(&kept, &moves);
         self.votes.renumber(&moves);
+        self.known.keep(&kept);
         self.cache = Cache::default();
     }
 
@@ -243,6 +257,7 @@ impl Shard {
         into.items += self.items.slots().filter(|&slot| self.items.flags.get(slot).exists(settings)).count();
         into.memory.items +=
             self.items.memory_bytes() + self.counts.memory_bytes() + self.cache.memory_bytes();
+        into.memory.items += self.known.memory_bytes();
         self.votes.measure(into);
         self.counts.history.measure(into);
     }

@@ -150,7 +150,7 @@ impl<'a> Scorer<'a> {
     }
 
     /// Writes the value for each of `slots` to the start of `out`.
-    fn run(&mut self, formula: &Formula, slots: &[Slot], out: &mut [f64]) {
+    pub fn run(&mut self, formula: &Formula, slots: &[Slot], out: &mut [f64]) {
         let mut registers = std::mem::take(&mut self.registers);
         let load = |input: usize, column: &mut [f64]| self.load(&formula.inputs()[input], slots, column);
         formula.run(self.clock, &mut registers, load, &mut out[..slots.len()]);
