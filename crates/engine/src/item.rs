@@ -99,6 +99,14 @@ impl State {
         shard.items.find(id, shared.catalog.settings()).map(|slot| Item::read(shard, slot, &shared))
     }
 
+    /// The kinds of the standing votes of `actor` on an item.
+    pub fn votes_of(&mut self, actor: Id, item: Id, now: Timestamp) -> Vec<String> {
+        let now = self.reading_time(now);
+        let (shards, shared) = self.split();
+        let shard = &shards[item.shard()];
+        shard.items.find_any(item).map(|slot| shard.votes_of(actor, slot, now, &shared)).unwrap_or_default()
+    }
+
     /// The events of an item within `window`, which is from 1 minute to 31 days.
     pub fn activity(&self, id: Id, window: Duration, now: Timestamp) -> Option<Activity> {
         let shard = &self.shards[id.shard()];

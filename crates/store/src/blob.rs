@@ -16,11 +16,15 @@ const NAMES_PER_STATEMENT: usize = 4096;
 impl Store {
     /// Writes a blob that nothing names yet. Appends that are waiting go first.
     pub async fn stage(&self, id: BlobId, bytes: Bytes) -> Result<()> {
-        let size = bytes.len();
+        self.stage_all(&[(id, bytes)]).await
+    }
+
+    /// Stages several blobs in one transaction.
+    pub async fn stage_all(&self, blobs: &[(BlobId, Bytes)]) -> Result<()> {
         let (_turn, mut session) = self.begin_chore().await?;
-        insert(&mut session, &[(id, bytes)]).await?;
+        insert(&mut session, blobs).await?;
         session.commit().await?;
-        self.wrote(size);
+        self.wrote(blobs.iter().map(|(_, bytes)| bytes.len()).sum());
         Ok(())
     }
 

@@ -45,8 +45,6 @@ pub struct ListQuery {
     pub selection: Selection,
     pub start: Start,
     pub limit: usize,
-    /// Whose votes to give in each row.
-    pub actor: Option<OwnedId>,
     /// Ranks at this very moment, and holds every write that was acknowledged before it.
     pub fresh: bool,
 }
@@ -57,7 +55,6 @@ impl Default for ListQuery {
             selection: Selection::default(),
             start: Start::Offset(0),
             limit: 30,
-            actor: None,
             fresh: false,
         }
     }
@@ -129,10 +126,7 @@ impl State {
                 score: place.score,
                 board: place.board.name.clone(),
                 item: Item::read(shard, place.slot, &shared),
-                mine: query
-                    .actor
-                    .as_ref()
-                    .map(|actor| shard.votes_of(actor.id(), place.slot, as_of, &shared)),
+                mine: None,
             }
         };
         let items = places.iter().zip(first_rank..).map(row).collect();
