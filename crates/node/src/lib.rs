@@ -1,1 +1,169 @@
 //! A running hotlist, to embed in a Rust program.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> hotlist_model::Result<()> {
+//! use hotlist_model::{Event, Id, ItemPatch, Kind};
+//! use hotlist_node::{ListQuery, Location, Node, Options};
+//!
+//! # let directory = tempfile::tempdir().unwrap();
+//! let node = Node::open(Options::new(Location::Directory(directory.path().into()))).await?;
+//! node.items(vec![ItemPatch::new(1.into()), ItemPatch::new(2.into())], None).await?;
+//! node.events([Event::new(Id::Int(2), Kind::LIKE)].into_iter().collect(), None).await?;
+//!
+//! let top = node.list("top", ListQuery::default()).await?;
+//! assert_eq!(top.page.items[0].item.id, 2.into());
+//! node.close().await;
+//! # Ok(()) }
+//! ```
+
+mod blocklists;
+mod boards;
+mod bodies;
+mod clock;
+mod engine;
+mod events;
+mod health;
+mod items;
+mod lists;
+mod log;
+mod metrics;
+mod offload;
+
+use std::sync::Arc;
+
+pub use hotlist_engine::{
+    ACTORS, AUTHORS, Accepted, Activity, BlocklistChange, Board, BoardSpec, Catalog, Command, Explanation,
+    Idempotency, Item, ListQuery, Origin, Outcome, Page, Row, Selection, Settings, Start, State,
+};
+pub use hotlist_formula::{Param, Preset, presets};
+use hotlist_model::{Limits, Result, Timestamp};
+pub use hotlist_store::Location;
+use hotlist_store::Store;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::blocklists::BlocklistSize;
+use self::bodies::Bodies;
+pub use self::bodies::{CacheOptions, CacheSize};
+pub use self::clock::Clock;
+use self::engine::Engine;
+use self::health::Health;
+pub use self::health::Status;
+pub use self::lists::Head;
+use self::lists::Heads;
+use self::log::{Checkpoints, Log};
+pub use self::log::{Draft, Encoded};
+use self::metrics::Metrics;
+
+pub struct Options {
+    pub location: Location,
+    pub settings: Settings,
+    pub limits: Limits,
+    pub cache: CacheOptions,
+    pub clock: Clock,
+}
+
+impl Options {
+    /// The defaults, with the data at `location`.
+    pub fn new(location: Location) -> Self {
+        let (settings, limits, cache) = Default::default();
+        Self { location, settings, limits, cache, clock: Clock::system() }
+    }
+}
+
+/// A handle on a running node. Clones share it, and it runs until it is [closed](Self::close).
+///
+/// A write that returns `Ok` is on disk, and every read with `fresh` holds it.
+#[derive(Clone)]
+pub struct Node(Arc<Parts>);
+
+struct Parts {
+    store: Store,
+    engine: Engine,
+    log: Log,
+    checkpoints: Checkpoints,
+    bodies: Bodies,
+    heads: Heads,
+    health: Health,
+    metrics: Metrics,
+    limits: Limits,
+    clock: Clock,
+    closing: CancellationToken,
+    /// The tasks that end when `closing` is cancelled, and may write until they have.
+    tasks: TaskTracker,
+}
+
+impl Node {
+    /// Opens the store, recovers the state from it, and logs the settings if they have changed.
+    pub async fn open(options: Options) -> Result<Self> {
+        let Options { location, settings, limits, cache, clock } = options;
+        let store = Store::open(&location).await?;
+        let recovered = match log::recover(&store).await {
+            Ok(recovered) => recovered,
+            Err(error) => {
+                store.close().await;
+                return Err(error.at(location));
+            }
+        };
+        let metrics = Metrics::new();
+        let (log, inbox) = Log::new();
+        let node = Self(Arc::new(Parts {
+            engine: Engine::start(recovered.state, recovered.reader.position),
+            checkpoints: Checkpoints::new(recovered.progress),
+            bodies: Bodies::new(store.clone(), &cache, &metrics),
+            heads: Heads::default(),
+            health: Health::new(&limits, clock.now()),
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            store,
+            log,
+            metrics,
+            limits,
+            clock,
+        }));
+        tokio::spawn(log::commit(node.clone(), recovered.reader, inbox));
+        if let Err(error) = node.configure(settings).await {
+            node.close().await;
+            return Err(error);
+        }
+        node.spawn(log::checkpoint_when_due(node.clone()));
+        node.spawn(health::watch(node.clone()));
+        Ok(node)
+    }
+
+    /// Runs `task` until it ends or the node is closed.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.0.tasks.spawn(self.0.closing.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Stops the node's tasks, finishes the writes under way and frees the store.
+    pub async fn close(&self) {
+        self.0.closing.cancel();
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+        self.checkpoint_before_closing().await;
+        self.0.log.close().await;
+        self.0.store.close().await;
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.0.clock.now()
+    }
+
+    /// The settings, kinds and boards, as of the last acknowledged write or later.
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.0.engine.published.catalog.load_full()
+    }
+
+    /// Runs `read` on the engine thread, between two entries. All else waits meanwhile.
+    pub async fn query<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.0.engine.query(read).await
+    }
+}

@@ -51,12 +51,7 @@ pub struct ListQuery {
 
 impl Default for ListQuery {
     fn default() -> Self {
-        Self {
-            selection: Selection::default(),
-            start: Start::Offset(0),
-            limit: 30,
-            fresh: false,
-        }
+        Self { selection: Selection::default(), start: Start::Offset(0), limit: 30, fresh: false }
     }
 }
 

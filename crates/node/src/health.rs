@@ -1,0 +1,185 @@
+//! Whether the node is keeping up, and whether it has room to grow.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytesize::ByteSize;
+use hotlist_engine::Statistics;
+use hotlist_model::{Code, Duration, Error, Limits, Result, Timestamp};
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::time::{sleep, timeout};
+
+use crate::Node;
+
+const WATCH_PERIOD: std::time::Duration = std::time::Duration::from_millis(500);
+/// A node whose lists have stood still for longer than this is not ready.
+const STALENESS_MAX: Duration = Duration::seconds(5);
+
+pub struct Health {
+    state_bytes_max: u64,
+    /// Whether writes that grow the state are refused: a copy of `seen.full`, for the hot path.
+    is_full: AtomicBool,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    statistics: Statistics,
+    full: Option<Error>,
+    /// Since when the engine has owed an answer.
+    engine_asked_at: Option<Timestamp>,
+    /// The engine has been handed every entry from before this time.
+    log_at: Timestamp,
+    log_error: Option<Error>,
+    reloading: bool,
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct Status {
+    pub version: &'static str,
+    pub ready: bool,
+    /// Why the node is not ready, or refuses to grow.
+    pub problem: Option<String>,
+    /// For how long lists could not be refreshed.
+    pub staleness_seconds: f64,
+    /// The last log entry that this node has applied.
+    pub seq: u64,
+    /// How many checkpoints this node has written since it started.
+    pub checkpoints: u64,
+    pub checkpointing: bool,
+    #[serde(flatten)]
+    pub statistics: Statistics,
+    pub cache: CacheCounts,
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct CacheCounts {
+    pub l1_hits: u64,
+    pub l1_misses: u64,
+}
+
+impl Health {
+    pub fn new(limits: &Limits, now: Timestamp) -> Self {
+        let state_bytes_max = limits.state_bytes.unwrap_or_else(|| memory_bytes() / 10 * 6);
+        Self { state_bytes_max, is_full: false.into(), seen: Seen { log_at: now, ..Seen::default() }.into() }
+    }
+
+    pub fn log_seen(&self, at: Timestamp) {
+        let mut seen = self.seen.lock();
+        seen.log_at = at;
+        seen.log_error.take().inspect(|_| tracing::info!("the store is back"));
+    }
+
+    pub fn log_failed(&self, error: &Error) {
+        if self.seen.lock().log_error.replace(error.clone()).is_none() {
+            tracing::warn!(%error, "the store has failed");
+        }
+    }
+
+    pub fn set_reloading(&self, reloading: bool) {
+        self.seen.lock().reloading = reloading;
+    }
+}
+
+/// The machine's memory, or the container's if that is less.
+fn memory_bytes() -> u64 {
+    let Ok(mut system) = sysinfo::System::new() else { return u64::MAX };
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+}
+
+/// Measures the state twice a second. If the log is idle, it also gives the state the passing time
+/// in which to drop what has run out.
+pub async fn watch(node: Node) {
+    loop {
+        sleep(WATCH_PERIOD).await;
+        let Ok(stamp) = node.measure().await else { return };
+        let period = node.catalog().tidy_period();
+        if node.now().floor(period) > stamp.floor(period) {
+            // A failure shows in the health of the log.
+            node.write([], None).await.ok();
+        }
+    }
+}
+
+impl Node {
+    /// Takes the state's measure, and gives the time of its last entry.
+    async fn measure(&self) -> Result<Timestamp> {
+        let health = &self.0.health;
+        health.seen.lock().engine_asked_at.get_or_insert(self.now());
+        let (statistics, time) = self.query(|state| (state.statistics(), state.stamp().time())).await?;
+        let full = if statistics.memory.total() as u64 > health.state_bytes_max {
+            let budget = ByteSize(health.state_bytes_max);
+            Some(format!(
+                "the state has filled its {budget} of memory: delete items, set `retention`, or raise `limits.state_bytes`"
+            ))
+        } else {
+            (!self.0.store.has_room()).then(|| "the disk is nearly full: free some of it".to_owned())
+        };
+        health.is_full.store(full.is_some(), Relaxed);
+        let mut seen = health.seen.lock();
+        (seen.statistics, seen.full, seen.engine_asked_at) =
+            (statistics, full.map(|cause| Code::StorageFull.error(cause)), None);
+        Ok(time)
+    }
+
+    /// Refuses a write that would grow the state, if the memory budget or the disk has run out.
+    pub fn check_room(&self) -> Result<()> {
+        let health = &self.0.health;
+        if health.is_full.load(Relaxed) {
+            health.seen.lock().full.clone().map_or(Ok(()), Err)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The time up to which the engine has been handed every node's writes.
+    pub(crate) fn known_at(&self) -> Timestamp {
+        if self.0.store.is_shared() { self.0.health.seen.lock().log_at } else { Timestamp::MAX }
+    }
+
+    fn staleness(&self) -> Duration {
+        let engine_at = self.0.health.seen.lock().engine_asked_at.unwrap_or(Timestamp::MAX);
+        (self.now() - engine_at.min(self.known_at())).max(Duration::ZERO)
+    }
+
+    /// Whether the node can take writes and refresh its lists, or else why not.
+    pub fn readiness(&self) -> Result<()> {
+        let (staleness, seen) = (self.staleness(), self.0.health.seen.lock());
+        let problem = match &seen.log_error {
+            _ if self.0.closing.is_cancelled() => "the node is shutting down".to_owned(),
+            Some(error) if error.code != Code::StorageFull => format!("the store has failed: {error}"),
+            _ if seen.reloading => "the node is loading its state afresh".to_owned(),
+            _ if staleness > STALENESS_MAX => {
+                format!("lists have not been refreshed for {}s", staleness.0 / 1000)
+            }
+            _ => return Ok(()),
+        };
+        Err(Code::Unavailable.error(problem))
+    }
+
+    /// If the engine is slow to answer, the sizes are those that were last measured.
+    pub async fn status(&self) -> Status {
+        timeout(WATCH_PERIOD, self.measure()).await.ok();
+        let Self(node) = self;
+        let (readiness, statistics) = (self.readiness(), node.health.seen.lock().statistics.clone());
+        Status {
+            version: env!("CARGO_PKG_VERSION"),
+            ready: readiness.is_ok(),
+            problem: readiness.and(self.check_room()).err().map(|error| error.message),
+            staleness_seconds: self.staleness().as_seconds(),
+            seq: node.engine.published.position.borrow().seq,
+            checkpoints: node.metrics.checkpoints.get(),
+            checkpointing: node.checkpoints.is_writing(),
+            statistics,
+            cache: CacheCounts { l1_hits: node.bodies.hits.get(), l1_misses: node.bodies.misses.get() },
+        }
+    }
+
+    /// The last entry applied, and a hash that is equal on all nodes which have come that far.
+    pub async fn digest(&self) -> Result<(u64, u64)> {
+        self.sync().await?;
+        let published = self.0.engine.published.clone();
+        self.query(move |state| (published.position.borrow().seq, state.digest())).await
+    }
+}

@@ -1,0 +1,162 @@
+//! Reading lists. A page is ranked and rendered once, and then served until it is `refresh` old.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hotlist_engine::{BoardSpec, Explanation, ListQuery, Page, Selection, State};
+use hotlist_model::{Duration, Error, OwnedId, Result, Timestamp, limits};
+use moka::future::Cache;
+use moka::ops::compute::Op;
+
+use crate::Node;
+use crate::engine::stopped;
+
+const HEADS_BYTES_MAX: u64 = 64 << 20;
+/// How long a reader waits for a new page before it is given the old one, with its old `as_of`.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+
+/// A page, ranked and rendered.
+#[derive(Debug)]
+pub struct Head {
+    pub page: Page,
+    pub json: Bytes,
+    /// A weak entity tag. It covers the rows and the total, so a page that has not changed keeps it.
+    pub etag: Bytes,
+    epoch: u64,
+    /// By this node's clock.
+    ranked_at: Timestamp,
+    refresh: Duration,
+}
+
+impl Head {
+    fn new(page: Page, epoch: u64, ranked_at: Timestamp, refresh: Duration) -> Self {
+        let json = serde_json::to_string(&page).expect("a page renders");
+        let content = json.rfind(",\"next_cursor\":").map_or(&*json, |end| &json[..end]);
+        let etag = format!("W/\"{:016x}\"", rapidhash::v3::rapidhash_v3(content.as_bytes())).into();
+        Self { page, json: json.into(), etag, epoch, ranked_at, refresh }
+    }
+
+    /// Whether it will do for a reader who came at `now`, in `epoch`. The clock may have stepped.
+    fn is_current(&self, epoch: u64, now: Timestamp) -> bool {
+        self.epoch >= epoch && (now - self.ranked_at).0.abs() < self.refresh.0
+    }
+
+    /// How long until a reader would be given a newer page.
+    pub fn time_left(&self, now: Timestamp) -> Duration {
+        (self.ranked_at + self.refresh - now).min(self.refresh)
+    }
+}
+
+/// The pages that were served lately, by board and query.
+pub struct Heads(Cache<Key, Arc<Head>>);
+
+type Key = (String, ListQuery);
+
+impl Default for Heads {
+    fn default() -> Self {
+        // A page is held twice, as rows and as JSON, and its key may hold a cursor.
+        let bytes = |_: &Key, head: &Arc<Head>| u32::try_from(head.json.len() * 4 + 512).unwrap_or(u32::MAX);
+        let cache = Cache::builder().max_capacity(HEADS_BYTES_MAX).weigher(bytes);
+        Self(cache.eviction_policy(moka::policy::EvictionPolicy::lru()).build())
+    }
+}
+
+impl Node {
+    /// A page of a board. It is at most `refresh` old, and holds every act of moderation so far.
+    pub async fn list(&self, board: &str, query: ListQuery) -> Result<Arc<Head>> {
+        self.check_page(&query)?;
+        if query.fresh {
+            self.sync().await?;
+            return Box::pin(self.rank(board.to_owned(), query)).await;
+        }
+        let (key, epoch, now) = ((board.to_owned(), query), self.0.engine.published.epoch(), self.now());
+        match self.0.heads.0.get(&key).await {
+            Some(head) if head.is_current(epoch, now) => Ok(head),
+            old => Box::pin(self.refresh(key, old.filter(|old| old.epoch >= epoch), epoch, now)).await,
+        }
+    }
+
+    /// Ranks a page once, however many readers are waiting for it.
+    async fn refresh(
+        &self,
+        key: Key,
+        old: Option<Arc<Head>>,
+        epoch: u64,
+        now: Timestamp,
+    ) -> Result<Arc<Head>> {
+        let node = self.clone();
+        let mut task = tokio::spawn(async move {
+            let entry = node.0.heads.0.entry(key.clone()).and_try_compute_with(async |head| match head {
+                Some(head) if head.value().is_current(epoch, now) => Ok(Op::Nop),
+                _ => node.rank(key.0, key.1).await.map(Op::Put),
+            });
+            Ok(entry.await?.unwrap().into_value())
+        });
+        let refreshed = match (tokio::time::timeout(PATIENCE, &mut task).await, old) {
+            (Ok(refreshed), _) => refreshed,
+            (Err(_), Some(old)) => return Ok(old),
+            (Err(_), None) => task.await,
+        };
+        refreshed.map_err(|_| stopped())?
+    }
+
+    async fn rank(&self, board: String, query: ListQuery) -> Result<Arc<Head>> {
+        self.head(move |state, now| {
+            Ok((state.list(&board, &query, now)?, state.catalog().board(&board)?.refresh()))
+        })
+        .await
+    }
+
+    /// A page of a board that is not saved.
+    pub async fn preview(&self, spec: &BoardSpec, query: ListQuery) -> Result<Arc<Head>> {
+        self.check_page(&query)?;
+        self.sync().await.or_else(|error| if query.fresh { Err(error) } else { Ok(()) })?;
+        let board = self.catalog().compile("preview", spec, self.limits())?;
+        self.head(move |state, now| Ok((state.preview(&board, &query, now)?, Duration::ZERO))).await
+    }
+
+    async fn head(
+        &self,
+        rank: impl FnOnce(&mut State, Timestamp) -> Result<(Page, Duration)> + Send + 'static,
+    ) -> Result<Arc<Head>> {
+        let (node, known_at) = (self.clone(), self.known_at());
+        let ranked = self.query(move |state| {
+            let now = node.now();
+            Result::<_>::Ok((rank(state, now)?, node.0.engine.published.epoch(), now))
+        });
+        let ((mut page, refresh), epoch, now) = ranked.await??;
+        let ranked_at = page.as_of.min(now);
+        page.as_of = page.as_of.min(known_at);
+        let bytes = self.0.bodies.fill(page.items.iter_mut().map(|row| &mut row.item).collect()).await?;
+        Ok(Self::offload(bytes, move || Head::new(page, epoch, ranked_at, refresh)).await.into())
+    }
+
+    /// `head` with each row's `mine`: the standing votes of `actor`, which are never cached.
+    pub async fn with_votes(&self, head: &Head, actor: OwnedId) -> Result<Arc<Head>> {
+        let (mut page, now) = (head.page.clone(), self.now());
+        let marked = self.query(move |state| {
+            page.items
+                .iter_mut()
+                .for_each(|row| row.mine = Some(state.votes_of(actor.id(), row.item.id.id(), now)));
+            page
+        });
+        Ok(Head::new(marked.await?, head.epoch, head.ranked_at, head.refresh).into())
+    }
+
+    /// An item's rank and the terms of its score, or the reason that it is not listed.
+    pub async fn explain(&self, board: &str, id: OwnedId, selection: Selection) -> Result<Explanation> {
+        self.sync().await.ok();
+        let (board, node, known_at) = (board.to_owned(), self.clone(), self.known_at());
+        let explanation =
+            self.query(move |state| state.explain(&board, id.id(), &selection, node.now())).await??;
+        Ok(Explanation { as_of: explanation.as_of.min(known_at), ..explanation })
+    }
+
+    fn check_page(&self, query: &ListQuery) -> Result<()> {
+        if query.limit == 0 {
+            return Err(Error::invalid("limit: expected at least 1, found 0"));
+        }
+        limits::check("items in a page", query.limit, self.limits().page_items)
+            .map_err(|error| error.at("limit"))
+    }
+}

@@ -1,0 +1,15 @@
+//! The way from a write to the state: a [`Draft`] is committed with others as one entry, entries
+//! are followed into the engine, and checkpoints let old entries go.
+
+mod checkpoint;
+mod commit;
+mod draft;
+mod manifest;
+mod reader;
+mod record;
+mod recover;
+
+pub use self::checkpoint::{Checkpoints, checkpoint_when_due};
+pub use self::commit::{Log, commit};
+pub use self::draft::{Draft, Encoded};
+pub use self::recover::recover;

@@ -1,0 +1,83 @@
+//! Recovery: the newest sound checkpoint, and the log after it.
+
+use hotlist_engine::State;
+use hotlist_model::{Code, Result};
+use hotlist_store::{Checkpoint, Position, Store};
+
+use super::checkpoint::Progress;
+use super::manifest::Manifest;
+use super::reader::{Reader, join_blobs};
+use crate::Node;
+
+pub struct Recovered {
+    pub state: State,
+    pub reader: Reader,
+    pub progress: Progress,
+}
+
+pub async fn recover(store: &Store) -> Result<Recovered> {
+    let checkpoints = store.checkpoints().await?;
+    let mut damage = None;
+    // The log is trimmed only behind the older of two checkpoints, so the last resort may be there.
+    for checkpoint in checkpoints.iter().copied().map(Some).chain([None]) {
+        match recover_from(store, checkpoint).await {
+            Err(error) if error.code == Code::Damaged => _ = damage.get_or_insert(error),
+            recovered => {
+                damage.inspect(|error| tracing::warn!(%error, "recovered from further back"));
+                return recovered;
+            }
+        }
+    }
+    Err(damage.expect("each try has failed"))
+}
+
+async fn recover_from(store: &Store, checkpoint: Option<Checkpoint>) -> Result<Recovered> {
+    let (mut state, mut position, mut end_seq, mut progress) =
+        (State::default(), Position::default(), 0, Progress::default());
+    if let Some(checkpoint) = checkpoint {
+        let manifest;
+        (state, manifest) = restore(store, checkpoint)
+            .await
+            .map_err(|e| e.at(format_args!("checkpoint {}", checkpoint.seq)))?;
+        (position, end_seq) = (manifest.start, manifest.end_seq);
+        progress = Progress { seq: checkpoint.seq, checkpoint_bytes: manifest.bytes(), log_weight: 0 };
+    }
+
+    let mut reader = Reader { store: store.clone(), position };
+    let broken = |seq| Code::Damaged.error(format_args!("the log does not go on from entry {seq}"));
+    let mut next = reader.next().await?;
+    loop {
+        let run = next.ok_or_else(|| broken(reader.position.seq))?;
+        progress.log_weight += run.weight;
+        let entries: Vec<_> = run.entries.into_iter().map(|(_, entry)| entry).collect();
+        // The next run is read while this one is applied.
+        let applying = tokio::task::spawn_blocking(move || (state.apply(&entries), state).1);
+        next = if run.reaches_head { None } else { reader.next().await? };
+        state = applying.await.map_err(|_| crate::engine::stopped())?;
+        if run.reaches_head {
+            let whole = reader.position.seq >= end_seq;
+            return if whole {
+                Ok(Recovered { state, reader, progress })
+            } else {
+                Err(broken(reader.position.seq))
+            };
+        }
+    }
+}
+
+async fn restore(store: &Store, checkpoint: Checkpoint) -> Result<(State, Manifest)> {
+    let manifest = Manifest::load(store, checkpoint).await?;
+    let (mut pieces, mut rest, mut sections) = (manifest.pieces.chunks(8), Vec::new(), Vec::new());
+    for &bytes in &manifest.section_bytes {
+        while rest.len() < bytes {
+            let ids = pieces.next().ok_or_else(|| Code::Damaged.error("it ends early"))?;
+            rest.extend(join_blobs(store, ids).await?);
+        }
+        sections.push(rest.drain(..bytes).collect::<Vec<_>>());
+    }
+    let state = Node::offload(usize::MAX, move || {
+        let shards = sections.split_off(1.min(sections.len()));
+        State::restore(&sections.concat(), shards)
+    });
+    Ok((state.await?, manifest))
+}

@@ -1,0 +1,80 @@
+//! The node's Prometheus metrics.
+
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::Node;
+
+pub struct Metrics {
+    registry: Mutex<Registry>,
+    pub commits: Counter,
+    pub checkpoints: Counter,
+    events: Counter,
+    items: Gauge,
+    memory: Family<[(&'static str, &'static str); 1], Gauge>,
+    ready: Gauge,
+    staleness: Gauge<f64, AtomicU64>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("hotlist");
+        Self {
+            commits: add(&mut registry, "commits", "Entries that this node has appended to the log"),
+            checkpoints: add(&mut registry, "checkpoints", "Checkpoints that this node has written"),
+            events: add(&mut registry, "events", "Events accepted by all nodes"),
+            items: add(&mut registry, "items", "Items that exist"),
+            memory: add(&mut registry, "memory_bytes", "The state in memory, by part"),
+            ready: add(&mut registry, "ready", "1 while /readyz answers 200"),
+            staleness: add(&mut registry, "staleness_seconds", "For how long lists could not be refreshed"),
+            registry: registry.into(),
+        }
+    }
+
+    pub fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        self.registry.lock().register(name, help, metric.clone());
+        metric
+    }
+}
+
+impl Node {
+    /// Adds a metric, whose name gets the prefix `hotlist_`, and gives it back.
+    pub fn register<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        self.0.metrics.register(name, help, metric)
+    }
+
+    /// All metrics, in the OpenMetrics text format.
+    pub async fn metrics(&self) -> String {
+        let (status, metrics) = (self.status().await, &self.0.metrics);
+        let (statistics, memory) = (&status.statistics, &status.statistics.memory);
+        metrics.events.inner().store(statistics.events, std::sync::atomic::Ordering::Relaxed);
+        metrics.items.set(statistics.items as i64);
+        metrics.ready.set(status.ready.into());
+        metrics.staleness.set(status.staleness_seconds);
+        let parts = [
+            ("items", memory.items),
+            ("votes", memory.votes),
+            ("history", memory.history),
+            ("blocklists", memory.blocklists),
+            ("receipts", memory.receipts),
+            ("queues", memory.queues),
+        ];
+        for (part, bytes) in parts {
+            metrics.memory.get_or_create(&[("part", part)]).set(bytes as i64);
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &metrics.registry.lock())
+            .expect("a string takes text");
+        text
+    }
+}
