@@ -1,0 +1,42 @@
+//! The rows of the table. To add some, write a file with their `Row`s and a `FAMILY`, and list it here.
+
+mod arrow;
+mod cluster;
+mod embedded;
+mod fan_out;
+mod first_page;
+mod freshness;
+mod half_load;
+pub mod queue;
+mod rank;
+mod reads;
+mod row;
+mod stall;
+mod state;
+mod text;
+
+pub use self::row::{Family, Row, Target, Unit};
+
+/// In the order in which they run and are shown. Rows that need the Arrow rate follow it.
+pub static FAMILIES: &[Family] = &[
+    arrow::FAMILY,
+    text::NDJSON_FAMILY,
+    text::SINGLE_FAMILY,
+    text::OTHERS_FAMILY,
+    embedded::FAMILY,
+    rank::FAMILY,
+    first_page::FAMILY,
+    freshness::FAMILY,
+    reads::FAMILY,
+    queue::FAMILY,
+    fan_out::FAMILY,
+    cluster::FAMILY,
+    state::FAMILY,
+];
+
+pub fn all() -> impl Iterator<Item = &'static Row> {
+    FAMILIES.iter().flat_map(|family| family.rows).copied()
+}
+
+const EVENTS: Unit = Unit::PerSecond("events");
+const MESSAGES: Unit = Unit::PerSecond("messages");
