@@ -170,7 +170,7 @@ async fn copy_log(
         let payloads: Vec<_> = entries.iter().map(|entry| Argument::Bytes(&entry.payload)).collect();
         target.run(format!("INSERT INTO hotlist_log VALUES {rows}"), &payloads).await?;
     }
-    if target.is_shared() {
+    if target.is_postgres() {
         let sql = "UPDATE hotlist_head SET (seq, id, previous, time) =
             (SELECT seq, id, previous, time FROM hotlist_log ORDER BY seq DESC LIMIT 1)";
         target.execute(sql).await?;
@@ -223,7 +223,7 @@ fn reading(file: &Path) -> Result<Backend> {
 }
 
 fn single(backend: Backend) -> Pool {
-    Pool::new(Arc::new(backend), 1)
+    Pool::new(Arc::new(backend), 1, None)
 }
 
 fn folder(file: &Path) -> &Path {

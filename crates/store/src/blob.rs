@@ -110,7 +110,7 @@ pub(crate) async fn name(session: &mut Session<'_>, mut ids: Vec<BlobId>) -> Res
 
 /// An expression for the time that all users of the store go by.
 pub(crate) fn now(session: &Session) -> String {
-    if session.is_shared() { postgres::NOW.into() } else { Timestamp::now().0.to_string() }
+    if session.is_postgres() { postgres::NOW.into() } else { Timestamp::now().0.to_string() }
 }
 
 pub(crate) fn id(row: &Row, column: usize) -> Result<BlobId> {

@@ -6,6 +6,7 @@
 mod backup;
 mod blob;
 mod checkpoint;
+mod fault;
 mod location;
 mod log;
 mod pool;
@@ -22,6 +23,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 pub use crate::backup::{Copied, back_up, restore};
 pub use crate::checkpoint::Checkpoint;
+pub use crate::fault::{Fault, Faults};
 pub use crate::location::Location;
 pub use crate::log::{Append, Entry, Position, Tail};
 use crate::pool::{Backend, Pool, Session};
@@ -49,29 +51,27 @@ struct Shared {
 impl Store {
     /// Opens the store, and creates it if there is none. A directory serves one process at a time.
     pub async fn open(location: &Location) -> Result<Store> {
-        let open = async {
-            let store = Self::new(match location {
-                Location::Directory(path) => Backend::Directory(sqlite::Directory::lock(path)?),
-                Location::Url(url) => Backend::Postgres(postgres::Hosts::parse(url)?),
-            });
-            if let Err(error) = store.create_or_check().await {
-                store.close().await;
-                return Err(error);
-            }
-            Ok(store)
+        let backend = match location {
+            Location::Directory(path) => sqlite::Directory::lock(path).map(Backend::Directory),
+            Location::Url(url) => postgres::Hosts::parse(url).map(Backend::Postgres),
         };
-        open.await.map_err(|error: hotlist_model::Error| error.at(location))
+        async { Self::start(backend?, None).await }.await.map_err(|error| error.at(location))
     }
 
-    fn new(backend: Backend) -> Self {
+    async fn start(backend: Backend, faults: Option<Faults>) -> Result<Store> {
         let backend = Arc::new(backend);
-        Self(Arc::new(Shared {
-            writer: Pool::new(backend.clone(), 1),
-            readers: Pool::new(backend.clone(), READERS),
+        let store = Self(Arc::new(Shared {
+            writer: Pool::new(backend.clone(), 1, faults.clone()),
+            readers: Pool::new(backend.clone(), READERS, faults),
             backend,
             chore: Mutex::new(()),
             claimant: fastrand::i64(1..),
-        }))
+        }));
+        if let Err(error) = store.create_or_check().await {
+            store.close().await;
+            return Err(error);
+        }
+        Ok(store)
     }
 
     /// Whether other processes may append too.

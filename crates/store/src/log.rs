@@ -80,7 +80,7 @@ impl Store {
                 session.commit().await.map(|()| row)
             }
             // There was no transaction, so the insert was the commit.
-            Err(error) if alone && !self.is_shared() => Err(error),
+            Err(error) if alone && !session.is_postgres() => Err(error),
             Err(error) => return Err(error),
         };
         drop(session);
@@ -97,7 +97,8 @@ impl Store {
         loop {
             match self.look_up_once(id).await {
                 Ok(row) => return row,
-                Err(error) if error.code != Code::Unavailable || Instant::now() >= deadline => return None,
+                Err(error) if error.code != Code::Unavailable => return None,
+                Err(_) if Instant::now() >= deadline || self.0.writer.is_closed() => return None,
                 Err(_) => sleep(LOOK_UP_PAUSE).await,
             }
         }
@@ -106,7 +107,7 @@ impl Store {
     async fn look_up_once(&self, id: u64) -> Result<Option<Row>> {
         let mut session = self.0.writer.session().await?;
         session.begin().await?;
-        if self.is_shared() {
+        if session.is_postgres() {
             // Taking the lock waits out a commit that is still under way. Writing makes this
             // commit wait for a synchronous standby, which then has that entry too.
             session.execute("UPDATE hotlist_head SET seq = seq").await?;
@@ -159,7 +160,7 @@ async fn insert(session: &mut Session<'_>, id: u64, append: &Append) -> Result<R
         Argument::Bytes(&append.payload),
         Argument::Int(append.now.0),
     ];
-    if session.is_shared() {
+    if session.is_postgres() {
         let sql = format!(
             "WITH head AS (
                 UPDATE hotlist_head SET seq = seq + 1, id = $1, previous = id, time = greatest(time, {})
@@ -177,7 +178,7 @@ async fn insert(session: &mut Session<'_>, id: u64, append: &Append) -> Result<R
 }
 
 pub(crate) async fn head(session: &mut Session<'_>) -> Result<(Position, Option<Timestamp>)> {
-    if !session.is_shared() {
+    if !session.is_postgres() {
         return Ok((position(&session.row("SELECT seq, id FROM hotlist_head", &[]).await?)?, None));
     }
     // A proxy can swap the server under an open connection, and a standby's head may be old.

@@ -16,11 +16,11 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, Row as 
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::{postgres, sqlite};
+use crate::{Faults, fault, postgres, sqlite};
 
 pub enum Backend {
     Directory(sqlite::Directory),
-    /// An SQLite file that is being copied to or from.
+    /// An SQLite file that is not ours alone, such as one that is being copied.
     File(Box<SqliteConnectOptions>),
     Postgres(postgres::Hosts),
 }
@@ -43,6 +43,7 @@ pub enum Row {
 
 pub struct Pool {
     backend: Arc<Backend>,
+    faults: Option<Faults>,
     size: usize,
     permits: Semaphore,
     idle: Mutex<Vec<Connection>>,
@@ -58,8 +59,8 @@ pub struct Session<'a> {
 }
 
 impl Pool {
-    pub fn new(backend: Arc<Backend>, size: usize) -> Self {
-        Self { backend, size, permits: Semaphore::new(size), idle: Mutex::default() }
+    pub fn new(backend: Arc<Backend>, size: usize, faults: Option<Faults>) -> Self {
+        Self { backend, faults, size, permits: Semaphore::new(size), idle: Mutex::default() }
     }
 
     pub async fn session(&self) -> Result<Session<'_>> {
@@ -67,6 +68,10 @@ impl Pool {
         let permit = permit.map_err(|_| Code::Unavailable.error("the store is closed"))?;
         let connection = self.idle.lock().pop().filter(|connection| self.backend.is_current(connection));
         Ok(Session { pool: self, connection, in_transaction: false, _permit: permit })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.permits.is_closed()
     }
 
     pub async fn close(&self) {
@@ -113,18 +118,18 @@ impl Backend {
 }
 
 impl Session<'_> {
-    pub fn is_shared(&self) -> bool {
+    pub fn is_postgres(&self) -> bool {
         matches!(*self.pool.backend, Backend::Postgres(_))
     }
 
     /// Begins a transaction that writes.
     pub async fn begin(&mut self) -> Result<()> {
-        self.begin_with(if self.is_shared() { postgres::BEGIN } else { "BEGIN IMMEDIATE" }).await
+        self.begin_with(if self.is_postgres() { postgres::BEGIN } else { "BEGIN IMMEDIATE" }).await
     }
 
     /// Begins a transaction that sees the store as it is now, however long it takes.
     pub async fn begin_snapshot(&mut self) -> Result<()> {
-        self.begin_with(if self.is_shared() { postgres::BEGIN_SNAPSHOT } else { "BEGIN" }).await
+        self.begin_with(if self.is_postgres() { postgres::BEGIN_SNAPSHOT } else { "BEGIN" }).await
     }
 
     async fn begin_with(&mut self, sql: &'static str) -> Result<()> {
@@ -136,7 +141,7 @@ impl Session<'_> {
     /// Makes ready for one statement with arguments, to be followed by [`Self::commit`]. PostgreSQL
     /// parses and runs it in two exchanges, which only a transaction keeps together in PgBouncer.
     pub async fn begin_single(&mut self) -> Result<()> {
-        if self.is_shared() { self.begin().await } else { Ok(()) }
+        if self.is_postgres() { self.begin().await } else { Ok(()) }
     }
 
     pub async fn commit(&mut self) -> Result<()> {
@@ -169,7 +174,7 @@ impl Session<'_> {
         let (sql, backend) = (sql.into(), &self.pool.backend);
         // A connection may have died while it was idle. Outside a transaction PostgreSQL is only
         // read, so the statement can be repeated on a new one.
-        let mut may_repeat = self.connection.is_some() && self.is_shared() && !self.in_transaction;
+        let mut may_repeat = self.connection.is_some() && self.is_postgres() && !self.in_transaction;
         loop {
             let mut connection = match self.connection.take() {
                 Some(connection) => connection,
@@ -178,7 +183,8 @@ impl Session<'_> {
                 }
                 None => Box::pin(backend.connect()).await?,
             };
-            match backend.in_time(connection.run(&sql, arguments)).await.flatten() {
+            let statement = fault::inflict(self.pool.faults.as_ref(), connection.run(&sql, arguments));
+            match backend.in_time(statement).await.flatten() {
                 Ok(rows) => {
                     self.connection = Some(connection);
                     return Ok(rows);

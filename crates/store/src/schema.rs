@@ -63,7 +63,7 @@ impl Store {
 
 /// Nodes may start together on an empty database. The number spells "hotlist".
 pub async fn lock(session: &mut Session<'_>) -> Result<()> {
-    if session.is_shared() {
+    if session.is_postgres() {
         session.execute("SELECT pg_advisory_xact_lock(29395943403647860)").await?;
     }
     Ok(())
@@ -71,14 +71,14 @@ pub async fn lock(session: &mut Session<'_>) -> Result<()> {
 
 pub async fn create(session: &mut Session<'_>) -> Result<()> {
     let (key, bytes, rest) =
-        if session.is_shared() { ("BIGINT", "BYTEA", POSTGRES) } else { ("INTEGER", "BLOB", SQLITE) };
+        if session.is_postgres() { ("BIGINT", "BYTEA", POSTGRES) } else { ("INTEGER", "BLOB", SQLITE) };
     let tables = TABLES.replace("{key}", key).replace("{bytes}", bytes);
     session.execute(format!("{tables}{rest} INSERT INTO hotlist_store VALUES ({FORMAT}, 0, 0)")).await?;
     Ok(())
 }
 
 pub async fn exists(session: &mut Session<'_>) -> Result<bool> {
-    let sql = if session.is_shared() {
+    let sql = if session.is_postgres() {
         "SELECT 1 FROM pg_class WHERE relname = 'hotlist_store' AND pg_table_is_visible(oid)"
     } else {
         "SELECT 1 FROM sqlite_schema WHERE name = 'hotlist_store'"

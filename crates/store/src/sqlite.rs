@@ -63,21 +63,7 @@ impl Directory {
     }
 
     pub async fn connect(&self) -> Result<SqliteConnection> {
-        let options = SqliteConnectOptions::new()
-            .filename(self.path.join(DATABASE_FILE))
-            .page_size(PAGE_BYTES as u32)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            // On macOS a plain fsync stops at the drive's cache.
-            .pragma("fullfsync", "ON")
-            .pragma("wal_autocheckpoint", "0")
-            .pragma("journal_size_limit", (4 * WAL_BYTES).to_string())
-            .pragma("secure_delete", "OFF")
-            .pragma("temp_store", "MEMORY")
-            // A transaction that outgrows the cache writes some of its pages twice.
-            .pragma("cache_size", "-4096")
-            .disable_statement_logging();
-        options.connect().await.map_err(error)
+        options(&self.path).connect().await.map_err(error)
     }
 
     pub fn has_room(&self) -> bool {
@@ -163,6 +149,23 @@ fn private_file(path: &Path) -> io::Result<File> {
 pub fn io_error(error: io::Error) -> Error {
     let full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
     (if full { Code::StorageFull } else { Code::Unavailable }).error(error)
+}
+
+pub fn options(directory: &Path) -> SqliteConnectOptions {
+    SqliteConnectOptions::new()
+        .filename(directory.join(DATABASE_FILE))
+        .page_size(PAGE_BYTES as u32)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        // On macOS a plain fsync stops at the drive's cache.
+        .pragma("fullfsync", "ON")
+        .pragma("wal_autocheckpoint", "0")
+        .pragma("journal_size_limit", (4 * WAL_BYTES).to_string())
+        .pragma("secure_delete", "OFF")
+        .pragma("temp_store", "MEMORY")
+        // A transaction that outgrows the cache writes some of its pages twice.
+        .pragma("cache_size", "-4096")
+        .disable_statement_logging()
 }
 
 /// Opens a file beside the server that may be writing it.
