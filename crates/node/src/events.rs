@@ -6,7 +6,7 @@ use hotlist_model::{Code, Events, Result};
 use crate::{Encoded, Node};
 
 /// About what an event takes up in a request.
-const EVENT_BYTES: usize = 24;
+pub const EVENT_BYTES: usize = 24;
 
 impl Node {
     pub async fn events(&self, events: Events, idempotency: Option<Idempotency>) -> Result<Accepted> {
@@ -21,17 +21,25 @@ impl Node {
         decode: impl FnOnce(&Node) -> Result<Events> + Send + 'static,
         idempotency: Option<Idempotency>,
     ) -> Result<Accepted> {
+        let mut draft = self.draft();
+        draft.push(self.prepare_events(bytes, decode).await?).await?;
+        accepted(draft.commit(idempotency).await?)
+    }
+
+    pub(crate) async fn prepare_events(
+        &self,
+        bytes: usize,
+        decode: impl FnOnce(&Node) -> Result<Events> + Send + 'static,
+    ) -> Result<Encoded> {
         self.check_room()?;
         let node = self.clone();
-        let encoded = Self::offload(bytes, move || {
+        Self::offload(bytes, move || {
             let (events, published) = (decode(&node)?, &node.0.engine.published);
             let command =
                 prepare(events, published.catalog.load().kinds(), &published.blocklists.load(), node.now());
-            Result::<_>::Ok(Encoded::new(command))
-        });
-        let mut draft = self.draft();
-        draft.push(encoded.await?).await?;
-        accepted(draft.commit(idempotency).await?)
+            Ok(Encoded::new(command))
+        })
+        .await
     }
 }
 

@@ -16,7 +16,7 @@ impl Node {
     /// Creates items, or changes the fields that are given. Says how many rows there were.
     pub async fn items(&self, patches: Vec<ItemPatch>, idempotency: Option<Idempotency>) -> Result<u64> {
         self.check_room()?;
-        let draft = self.draft_items(patches, Command::Items).await?;
+        let draft = self.draft_items(self.draft(), patches, Command::Items).await?;
         Ok(accepted(draft.commit(idempotency).await?)?.accepted)
     }
 
@@ -25,8 +25,9 @@ impl Node {
     pub async fn patch(&self, patch: ItemPatch, idempotency: Option<Idempotency>) -> Result<Item> {
         let id = patch.id.clone();
         self.existing(&id).await?;
-        let draft =
-            self.draft_items(vec![patch], |mut patches| Command::Patch(patches.remove(0).into())).await?;
+        let draft = self
+            .draft_items(self.draft(), vec![patch], |mut patches| Command::Patch(patches.remove(0).into()))
+            .await?;
         draft.commit(idempotency).await?;
         self.item(&id).await
     }
@@ -44,12 +45,13 @@ impl Node {
         }
     }
 
-    /// A write of the command that `wrap` makes of `patches`, with their bodies attached.
-    pub(crate) async fn draft_items(
+    /// Adds to `draft` the command that `wrap` makes of `patches`, with their bodies attached.
+    pub(crate) async fn draft_items<'a>(
         &self,
+        mut draft: Draft<'a>,
         patches: Vec<ItemPatch>,
         wrap: impl FnOnce(Vec<ItemPatch<BodyId>>) -> Command + Send + 'static,
-    ) -> Result<Draft<'_>> {
+    ) -> Result<Draft<'a>> {
         let (names, encoded, blobs): (_, _, Vec<(BlobId, Bytes)>) =
             Self::offload(patches.len() * ITEM_BYTES, move || {
                 let (names, mut packer) = (NewNames::of(&patches), Packer::default());
@@ -60,7 +62,6 @@ impl Node {
             .await;
         let limits = self.limits().clone();
         self.query(move |state| state.check_room(&names, &limits)).await??;
-        let mut draft = self.draft();
         for (id, bytes) in blobs {
             draft.attach(id, bytes).await?;
         }

@@ -24,6 +24,7 @@ mod engine;
 mod events;
 mod health;
 mod items;
+pub mod jobs;
 mod lists;
 mod log;
 mod metrics;
@@ -49,6 +50,7 @@ pub use self::clock::Clock;
 use self::engine::Engine;
 use self::health::Health;
 pub use self::health::Status;
+use self::jobs::Jobs;
 pub use self::lists::Head;
 use self::lists::Heads;
 use self::log::{Checkpoints, Log};
@@ -85,6 +87,7 @@ struct Parts {
     bodies: Bodies,
     heads: Heads,
     health: Health,
+    jobs: Jobs,
     metrics: Metrics,
     limits: Limits,
     clock: Clock,
@@ -113,6 +116,7 @@ impl Node {
             bodies: Bodies::new(store.clone(), &cache, &metrics),
             heads: Heads::default(),
             health: Health::new(&limits, clock.now()),
+            jobs: Jobs::new(&metrics),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
             store,

@@ -1,0 +1,171 @@
+//! Jobs: work on a timer, and sources that consume without end. What they do is up to the caller.
+//!
+//! All that must outlive a process is in the engine's ledger. Every node that has a job watches its
+//! record there, and the one whose `Begin` is logged first has the run.
+
+mod export;
+mod intake;
+mod load;
+mod run;
+mod schedule;
+mod status;
+mod timer;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use hotlist_engine::Stamp;
+pub use hotlist_engine::jobs::{
+    Changed, Changes, Export, Place, Proof, RunRecord, RunStatus, Scores, SetAside, Tally, Trigger,
+};
+use hotlist_engine::jobs::{Record, Step};
+use hotlist_engine::{Command, Outcome};
+use hotlist_model::{Code, Result, Timestamp};
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use serde::Serialize;
+
+pub use self::intake::Intake;
+pub use self::run::Run;
+pub use self::schedule::Schedule;
+pub use self::status::{JobState, JobStatus};
+pub use self::timer::Timer;
+use crate::Node;
+use crate::metrics::Metrics;
+
+/// Errors and set-aside messages are logged, and can come from anywhere, so they are cut to this.
+const TEXT_BYTES_MAX: usize = 2048;
+
+/// What a job is, in words for an operator. None of it may be secret.
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct Job {
+    pub name: String,
+    /// `source` or `sink`.
+    pub role: &'static str,
+    pub r#type: &'static str,
+    /// The scheme, host and port of its server.
+    pub target: String,
+}
+
+/// The jobs that this node has.
+pub(crate) struct Jobs {
+    /// Tells this process from the others in the history.
+    process: String,
+    all: Mutex<BTreeMap<String, Arc<Entry>>>,
+    runs: Family<Labels<2>, Counter>,
+    rows: Family<Labels<2>, Counter>,
+    failing: Family<Labels<1>, Gauge>,
+    last_success: Family<Labels<1>, Gauge>,
+}
+
+/// Prometheus gives the label `job` a meaning of its own, so a job's is `name`.
+type Labels<const N: usize> = [(&'static str, String); N];
+
+impl Jobs {
+    pub fn new(metrics: &Metrics) -> Self {
+        let counter = |name, help| metrics.register(name, help, Family::default());
+        let gauge = |name, help| metrics.register(name, help, Family::default());
+        Self {
+            process: format!("{:08x}", fastrand::u32(..)),
+            all: Mutex::default(),
+            runs: counter("job_runs", "Runs and connections of jobs that have ended on this node"),
+            rows: counter("job_rows", "Rows, pages and messages that jobs have handled on this node"),
+            failing: gauge("job_failing", "1 while a job's last run failed, or its source is unreachable"),
+            last_success: gauge("job_last_success_seconds", "When a job last succeeded, as a Unix time"),
+        }
+    }
+}
+
+/// One job on one node.
+struct Entry {
+    job: Job,
+    timer: Option<Timer>,
+    /// How this node's connection is doing, if the job has no timer.
+    link: Mutex<intake::Link>,
+}
+
+/// A job and the node that has it.
+#[derive(Clone)]
+struct Handle {
+    node: Node,
+    entry: Arc<Entry>,
+}
+
+impl Node {
+    fn add_job(&self, job: Job, timer: Option<Timer>) -> Handle {
+        let entry = Arc::new(Entry { job, timer, link: Mutex::default() });
+        self.0.jobs.all.lock().insert(entry.job.name.clone(), entry.clone());
+        let handle = Handle { node: self.clone(), entry };
+        // A series that exists from the start shows its first increase.
+        handle.count_rows(Tally::default());
+        handle.show_health(false, None);
+        for status in ["ok", "failed"] {
+            handle.count(&self.0.jobs.runs, ("status", status), 0);
+        }
+        handle
+    }
+
+    fn job_handle(&self, name: &str) -> Result<Handle> {
+        let entry = self.0.jobs.all.lock().get(name).cloned();
+        let entry = entry.ok_or_else(|| Code::NotFound.error(format_args!("there is no job {name:?}")))?;
+        Ok(Handle { node: self.clone(), entry })
+    }
+}
+
+impl Handle {
+    fn name(&self) -> &str {
+        &self.entry.job.name
+    }
+
+    fn command(&self, step: Step) -> Command {
+        Command::Job(self.name().to_owned(), step.into())
+    }
+
+    async fn log(&self, step: Step) -> Result<Outcome> {
+        self.node.write([self.command(step)], None).await
+    }
+
+    /// Reads the job's record, which is blank until the job is defined.
+    async fn read<T: Send + 'static>(&self, read: impl FnOnce(&Record) -> T + Send + 'static) -> Result<T> {
+        let entry = self.entry.clone();
+        self.node.query(move |state| read(state.job(&entry.job.name).unwrap_or(&Record::default()))).await
+    }
+
+    fn label(&self) -> (&'static str, String) {
+        // The encoder writes a value as it is.
+        ("name", self.name().replace('\\', "\\\\").replace('"', "\\\""))
+    }
+
+    fn count(&self, family: &Family<Labels<2>, Counter>, (key, value): (&'static str, &str), by: u64) {
+        family.get_or_create(&[self.label(), (key, value.to_owned())]).inc_by(by);
+    }
+
+    fn count_rows(&self, Tally { written, missing, set_aside }: Tally) {
+        for (outcome, rows) in [("written", written), ("missing", missing), ("set_aside", set_aside)] {
+            self.count(&self.node.0.jobs.rows, ("outcome", outcome), rows);
+        }
+    }
+
+    fn count_end(&self, end: &Result<(), String>) {
+        self.count(&self.node.0.jobs.runs, ("status", if end.is_ok() { "ok" } else { "failed" }), 1);
+        if let Err(error) = end {
+            tracing::warn!(job = self.name(), target = self.entry.job.target, error, "a job failed");
+        }
+    }
+
+    fn show_health(&self, failing: bool, last_success: Option<Timestamp>) {
+        let (jobs, labels) = (&self.node.0.jobs, [self.label()]);
+        jobs.failing.get_or_create(&labels).set(failing.into());
+        last_success.map(|at| jobs.last_success.get_or_create(&labels).set(at.0 / 1000));
+    }
+
+    fn set_aside(&self, content: &str, reason: &str) -> SetAside {
+        SetAside { at: self.node.now(), content: shorten(content), reason: shorten(reason) }
+    }
+}
+
+fn shorten(text: &str) -> String {
+    text[..text.floor_char_boundary(TEXT_BYTES_MAX)].to_owned()
+}

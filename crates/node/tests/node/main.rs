@@ -1,0 +1,3 @@
+//! The node, as a program that embeds it sees it.
+
+mod jobs;
