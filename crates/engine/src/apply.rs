@@ -65,7 +65,7 @@ impl State {
             .commands
             .iter()
             .try_fold(Outcome::Done, |_, command| self.command(command, seed, backlog))?;
-        if let Some(key) = write.idempotency {
+        if let Some(key) = write.idempotency.filter(|_| !outcome.is_empty_lease()) {
             self.receipts.record(key, &outcome, self.stamp.time());
         }
         Ok(outcome)

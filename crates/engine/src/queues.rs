@@ -5,6 +5,13 @@ use hotlist_queue::{Action, Command, Outcome, Queues};
 
 use crate::{Blocklist, State};
 
+impl crate::Outcome {
+    /// It gets no receipt: the poll goes on, and tries again with the same idempotency key.
+    pub(crate) fn is_empty_lease(&self) -> bool {
+        matches!(self, Self::Queue(Outcome::Leased(lease)) if lease.token.is_none())
+    }
+}
+
 impl State {
     pub fn queues(&self) -> &Queues {
         &self.queues

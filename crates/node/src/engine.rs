@@ -9,6 +9,8 @@ use hotlist_model::{Code, Error, Result};
 use hotlist_store::Position;
 use tokio::sync::{oneshot, watch};
 
+use crate::queues::Gates;
+
 /// Where the outcome of a write goes.
 pub type Reply = oneshot::Sender<Result<Outcome>>;
 
@@ -31,6 +33,7 @@ pub struct Published {
     pub catalog: ArcSwap<Catalog>,
     pub blocklists: ArcSwap<Blocklists>,
     pub position: watch::Sender<Position>,
+    pub queues: Gates,
     /// Goes up whenever all cached lists are outdated.
     epoch: AtomicU64,
     /// Goes up whenever the state is replaced by one loaded afresh.
@@ -60,9 +63,11 @@ impl Engine {
             catalog: state.catalog().clone().into(),
             blocklists: ArcSwap::from_pointee(state.blocklists().clone()),
             position: watch::Sender::new(position),
+            queues: Gates::default(),
             epoch: AtomicU64::new(0),
             generation: AtomicU64::new(0),
         });
+        published.queues.post_all(&state);
         let (turns, inbox) = mpsc::channel();
         let thread = Thread { state, published: published.clone() };
         std::thread::Builder::new()
@@ -120,6 +125,7 @@ impl Thread {
                         self.apply(&mut waiting);
                         self.state = *state;
                         self.published.blocklists.store(Arc::new(self.state.blocklists().clone()));
+                        self.published.queues.post_all(&self.state);
                         self.published.generation.fetch_add(1, Ordering::Release);
                         self.publish(position, true);
                     }
@@ -135,6 +141,7 @@ impl Thread {
             waiting.drain(..).map(|logged| (logged.entry, logged.replies)).unzip();
         let epoch = self.state.epoch();
         let mut outcomes = self.state.apply(&entries).into_iter();
+        self.published.queues.post(&self.state, &entries);
         self.publish(position, self.state.epoch() != epoch);
         for (entry, replies) in entries.iter().zip(replies) {
             let mut replies = replies.into_iter();

@@ -29,8 +29,10 @@ mod lists;
 mod log;
 mod metrics;
 mod offload;
+mod queues;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 pub use hotlist_engine::{
     ACTORS, AUTHORS, Accepted, Activity, BlocklistChange, Board, BoardSpec, Catalog, Command, Explanation,
@@ -38,8 +40,12 @@ pub use hotlist_engine::{
 };
 pub use hotlist_formula::{Param, Preset, presets};
 use hotlist_model::{Limits, Result, Timestamp};
+pub use hotlist_queue::{
+    Cause, DeadMessage, DeadPage, Key, Lease, Leased, MessageId, Sent, Settings as QueueSettings, Verdict,
+};
 pub use hotlist_store::Location;
 use hotlist_store::Store;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -56,6 +62,8 @@ use self::lists::Heads;
 use self::log::{Checkpoints, Log};
 pub use self::log::{Draft, Encoded};
 use self::metrics::Metrics;
+use self::queues::QueueMetrics;
+pub use self::queues::{LeaseOptions, QueueStatus, Recipients};
 
 pub struct Options {
     pub location: Location,
@@ -89,6 +97,9 @@ struct Parts {
     health: Health,
     jobs: Jobs,
     metrics: Metrics,
+    queue_metrics: Mutex<QueueMetrics>,
+    /// The keys of all fan-outs that are on their way in.
+    fan_out_bytes: AtomicUsize,
     limits: Limits,
     clock: Clock,
     closing: CancellationToken,
@@ -115,6 +126,8 @@ impl Node {
             checkpoints: Checkpoints::new(recovered.progress),
             bodies: Bodies::new(store.clone(), &cache, &metrics),
             heads: Heads::default(),
+            queue_metrics: QueueMetrics::new(&metrics).into(),
+            fan_out_bytes: AtomicUsize::new(0),
             health: Health::new(&limits, clock.now()),
             jobs: Jobs::new(&metrics),
             closing: CancellationToken::new(),
@@ -132,6 +145,7 @@ impl Node {
         }
         node.spawn(log::checkpoint_when_due(node.clone()));
         node.spawn(health::watch(node.clone()));
+        node.spawn(queues::sweep(node.clone()));
         Ok(node)
     }
 

@@ -72,6 +72,7 @@ impl Node {
         for (part, bytes) in parts {
             metrics.memory.get_or_create(&[("part", part)]).set(bytes as i64);
         }
+        let _refilled = self.measure_queues().await;
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &metrics.registry.lock())
             .expect("a string takes text");

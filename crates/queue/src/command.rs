@@ -36,10 +36,11 @@ pub enum Action {
     Recall {
         batch: String,
     },
-    /// Queues dead messages again. Ids that are not dead are ignored.
-    Redrive(Vec<MessageId>),
-    /// Deletes dead messages.
-    Discard(Vec<MessageId>),
+    /// Queues dead messages again. Ids that are not dead are ignored. The count goes on from the
+    /// number given, since one request may take several writes.
+    Redrive(Vec<MessageId>, u64),
+    /// Deletes dead messages, in the same way.
+    Discard(Vec<MessageId>, u64),
 }
 
 /// What a consumer says about messages that it holds.

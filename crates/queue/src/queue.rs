@@ -97,9 +97,15 @@ impl Queue {
     /// Unless a command comes, no lease before this time gets a message. One at this time may get
     /// none either, but it will have done work that moves the time on.
     pub fn ready_at(&self) -> Option<Timestamp> {
-        let ready = if self.waiting.has_ready() { Some(Timestamp::MIN) } else { self.next_timer() };
+        let ready = if self.waiting.ready_messages() > 0 { Some(Timestamp::MIN) } else { self.next_timer() };
         let opens = self.settings.rate.map_or(Timestamp::MIN, |rate| self.bucket.opens_at(rate));
         ready.filter(|_| !self.settings.paused).map(|ready| ready.max(opens))
+    }
+
+    /// The most that leases could take at `now`, leaving aside what has fallen due.
+    pub fn supply(&self, now: Timestamp) -> u64 {
+        let room = self.settings.rate.map_or(usize::MAX, |rate| { self.bucket }.room(rate, now));
+        self.waiting.ready_messages().min(room as u64)
     }
 
     /// When an [`Action::Tick`] would first have something to do.
@@ -145,10 +151,10 @@ impl Queue {
                 Outcome::Count(self.settle(lease, ids.as_deref(), *verdict, now)?)
             }
             Action::Recall { batch } => Outcome::Count(self.recall(batch)?),
-            Action::Redrive(ids) => Outcome::Count(self.redrive(ids, now)),
-            Action::Discard(ids) => {
+            Action::Redrive(ids, before) => Outcome::Count(before + self.redrive(ids, now)),
+            Action::Discard(ids, before) => {
                 let dead = ids.iter().filter_map(|&id| self.dead.remove(id));
-                Outcome::Count(dead.map(|message| self.waiting.forget(&message)).count() as u64)
+                Outcome::Count(before + dead.map(|message| self.waiting.forget(&message)).count() as u64)
             }
         };
         self.advance(now);
@@ -177,7 +183,7 @@ impl Queue {
     ) -> Lease {
         let room = self.settings.rate.map_or(usize::MAX, |rate| self.bucket.room(rate, now));
         let max = if self.settings.paused { 0 } else { room.min(max as usize) };
-        let expected = max.min(self.waiting.depth().iter().sum::<u64>() as usize);
+        let expected = max.min(self.waiting.ready_messages() as usize);
         let (mut held, mut messages) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
         let (mut passed_over, mut bytes) = (0, 0);
         while held.len() < max && passed_over < PASSED_OVER_MAX && bytes < REPLY_BYTES_MAX {

@@ -120,13 +120,6 @@ impl Action {
     }
 }
 
-impl FanOut {
-    /// Refuses a fan-out for its terms, before its keys are read.
-    pub fn check(delivery: &Delivery) -> Result<()> {
-        check(delivery)
-    }
-}
-
 impl Queue {
     /// The actions of one write that sends `body` to `audience`. This does the heavy work, on all
     /// cores, and is meant for a recent clone of the queue: what it misses is caught when applied.

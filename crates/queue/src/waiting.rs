@@ -39,6 +39,8 @@ pub struct Waiting {
     lines: OrdSet<(Key, Rank)>,
     /// Runs that are not delayed, offers, and parked messages that have no key and no time to wait.
     ready: OrdSet<Rank>,
+    ready_runs: u64,
+    in_ready_runs: u64,
     /// When each run or parked message next wakes or expires.
     timers: OrdSet<(Timestamp, MessageId)>,
     /// The bodies of fan-outs, by their last id.
@@ -108,9 +110,9 @@ impl Waiting {
         run.into_iter().chain(self.parked.get_min().map(|(_, parked)| parked.message.sent)).min()
     }
 
-    /// Whether [`Waiting::turn`] has anything to look at.
-    pub fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
+    /// How many messages [`Waiting::turn`] has to look at.
+    pub fn ready_messages(&self) -> u64 {
+        self.ready.len() as u64 + self.in_ready_runs - self.ready_runs
     }
 
     pub fn next_timer(&self) -> Option<Timestamp> {
@@ -139,6 +141,8 @@ impl Waiting {
         self.timers.extend(timer(run.wakes, run.expires, run.last));
         if run.wakes.is_none() {
             self.ready.insert(run.rank());
+            self.ready_runs += 1;
+            self.in_ready_runs += run.len();
         }
         self.runs.insert(run.last, run);
     }
@@ -148,7 +152,10 @@ impl Waiting {
         self.depth[run.lane.priority() as usize] -= run.len();
         self.bytes -= run.bytes();
         timer(run.wakes, run.expires, last).and_then(|timer| self.timers.remove(&timer));
-        self.ready.remove(&run.rank());
+        if self.ready.remove(&run.rank()).is_some() {
+            self.ready_runs -= 1;
+            self.in_ready_runs -= run.len();
+        }
         Some(run)
     }
 
@@ -228,6 +235,7 @@ impl Waiting {
         };
         let ((message, freed), lined) = (run.pop(), run.lined);
         self.bytes -= freed;
+        self.in_ready_runs -= 1;
         self.depth[message.lane.priority() as usize] -= 1;
         if run.len() == 0 {
             self.remove_run(id);

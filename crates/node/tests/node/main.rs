@@ -1,3 +1,4 @@
 //! The node, as a program that embeds it sees it.
 
 mod jobs;
+mod queues;

@@ -269,7 +269,7 @@ impl History {
                 let ids = self.rig.queue().at(self.rig.now).dead_ids().collect();
                 let alive =
                     self.model.count(|entry| entry.state == State::Dead && entry.expires > self.rig.now);
-                assert_eq!(self.rig.count(Action::Redrive(ids)), Ok(alive));
+                assert_eq!(self.rig.count(Action::Redrive(ids, 0)), Ok(alive));
                 for entry in self.model.entries.iter_mut().filter(|entry| entry.state == State::Dead) {
                     (entry.state, entry.attempts, entry.wakes) = (State::Waiting, 0, self.rig.now);
                 }
@@ -297,7 +297,7 @@ impl History {
         for sent in &self.batches {
             self.rig.count(Action::Recall { batch: sent.batch.clone() }).unwrap();
         }
-        self.rig.count(Action::Discard(self.rig.queue().dead_ids().collect())).unwrap();
+        self.rig.count(Action::Discard(self.rig.queue().dead_ids().collect(), 0)).unwrap();
         assert_eq!((self.rig.queue().due_at(), self.rig.queue().ready_at()), (None, None));
         assert!(self.rig.queues.memory_bytes() <= 1024 + 104 * self.leases.len());
     }
