@@ -1,0 +1,105 @@
+//! Whole columns at the speed of a copy. Each function takes all of a column or none of it, and
+//! leaves what it does not take to be read cell by cell, where a fault is named.
+
+use arrow_array::{Array, downcast_dictionary_array, downcast_integer_array};
+use arrow_buffer::{ArrowNativeType, NullBuffer};
+use arrow_schema::DataType;
+use hotlist_model::{Ids, Timestamp};
+
+use super::column::{self, Column};
+use crate::cell::Cell;
+
+/// Puts a column of integers into `ids` from `row` on. A null is an absent id.
+pub fn ids(array: &dyn Array, row: usize, ids: &mut Ids) -> bool {
+    downcast_integer_array!(
+        array => {
+            let mut copy = |(start, end)| {
+                ids.pad(row + start);
+                ids.extend_integers(&array.values()[start..end]);
+            };
+            match array.nulls() {
+                None => copy((0, array.len())),
+                Some(nulls) => nulls.valid_slices().for_each(copy),
+            }
+            true
+        }
+        _ => false,
+    )
+}
+
+/// Puts a column of instants or Unix numbers into `times` from `row` on. A null is the latest time.
+pub fn times(array: &dyn Array, row: usize, times: &mut Vec<Timestamp>) -> bool {
+    match array.data_type() {
+        DataType::Timestamp(unit, Some(zone)) if !zone.is_empty() => {
+            let read = |ticks| Timestamp::from_milliseconds(column::milliseconds(ticks, *unit)).ok();
+            convert(column::ticks(array, *unit), array.nulls(), row, times, Timestamp::MAX, read)
+        }
+        _ => integers(array, row, times, Timestamp::MAX, |number| Timestamp::from_unix_integer(number).ok()),
+    }
+}
+
+/// Puts what `read` makes of a column of integers into `values` from `row` on.
+pub fn integers<T: Copy>(
+    array: &dyn Array,
+    row: usize,
+    values: &mut Vec<T>,
+    default: T,
+    read: impl Fn(i64) -> Option<T>,
+) -> bool {
+    downcast_integer_array!(
+        array => convert(array.values(), array.nulls(), row, values, default, read),
+        _ => false,
+    )
+}
+
+fn convert<N: Copy + TryInto<i64>, T: Copy>(
+    numbers: &[N],
+    nulls: Option<&NullBuffer>,
+    row: usize,
+    values: &mut Vec<T>,
+    default: T,
+    read: impl Fn(i64) -> Option<T>,
+) -> bool {
+    let (before, mut sound) = (values.len(), true);
+    let mut copy = |(start, end): (usize, usize)| {
+        values.resize(row + start, default);
+        values.extend(numbers[start..end].iter().map(|&number| {
+            let value = number.try_into().ok().and_then(&read);
+            sound &= value.is_some();
+            value.unwrap_or(default)
+        }));
+    };
+    match nulls {
+        None => copy((0, numbers.len())),
+        Some(nulls) => nulls.valid_slices().for_each(copy),
+    }
+    if !sound {
+        values.truncate(before);
+    }
+    sound
+}
+
+/// Reads each value of a dictionary once, and gives what each row's key stands for.
+pub fn look_up<T: Copy + Default>(
+    array: &dyn Array,
+    mut read: impl FnMut(Cell) -> Option<T>,
+) -> Option<Vec<T>> {
+    downcast_dictionary_array!(
+        array => {
+            if array.null_count() > 0 || array.values().len() > array.len().max(64) {
+                return None;
+            }
+            let column = Column::new(array.values());
+            let table: Vec<Option<T>> = (0..array.values().len()).map(|key| read(column.flat(key))).collect();
+            let mut sound = true;
+            let values = array.keys().values().iter().map(|key| {
+                let value = table.get(key.as_usize()).copied().flatten();
+                sound &= value.is_some();
+                value.unwrap_or_default()
+            });
+            let values = values.collect();
+            sound.then_some(values)
+        }
+        _ => None,
+    )
+}

@@ -1,0 +1,138 @@
+//! Rows in JSON and NDJSON.
+
+mod value;
+
+use std::borrow::Cow;
+
+use hotlist_model::{Error, Result, limits};
+
+use self::value::Cursor;
+pub use self::value::{check, each_element, each_member, unescape};
+use crate::cell::Cell;
+use crate::layout::{self, Layout, Origin};
+use crate::scan::count_lines;
+use crate::table::{Table, check_rows};
+
+/// The sets of keys whose layouts are remembered. Real input has a handful.
+const SHAPES_MAX: usize = 32;
+
+/// How the rows in a run of text are set apart, and so how they are numbered.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Framing {
+    /// By line breaks. A row has the number of the line on which it starts.
+    Lines,
+    /// A whole document: one row, or an array of them.
+    Document,
+    /// By commas, in a part of an array. It may begin with the opening bracket, and end with the other.
+    Elements { first: bool, last: bool },
+}
+
+/// Reads whole rows into an empty table. The first is row number `first_row` of the input.
+pub fn read<'a>(
+    table: &mut impl Table<'a>,
+    text: &str,
+    framing: Framing,
+    origin: Origin,
+    first_row: usize,
+    rows_max: u64,
+) -> Result<()> {
+    let limits = table.decoder().limits;
+    let mut cursor = Cursor::new(text, limits.json_depth);
+    let (keys, cells) = (Vec::with_capacity(8), Vec::with_capacity(8));
+    let mut rows = Rows { table, origin, rows_max, count: 0, keys, cells, shapes: Vec::new() };
+    let (first, last) = match framing {
+        Framing::Lines => {
+            while cursor.peek().is_some() {
+                let start = cursor.at;
+                rows.read(&mut cursor, || first_row + count_lines(&text.as_bytes()[..start]))?;
+            }
+            return Ok(());
+        }
+        Framing::Document if cursor.peek() != Some(b'[') => {
+            rows.read(&mut cursor, || first_row)?;
+            return cursor.expect_end("one JSON object or array (send one a line as application/x-ndjson)");
+        }
+        Framing::Document => (true, true),
+        Framing::Elements { first, last } => (first, last),
+    };
+    let mut more = if first { cursor.eat(b'[') && cursor.peek() != Some(b']') } else { cursor.eat(b',') };
+    while more {
+        let number = first_row + rows.count;
+        rows.read(&mut cursor, || number)?;
+        more = cursor.eat(b',');
+    }
+    let expected = "a comma or the closing bracket";
+    let closed = if last { cursor.expect(b']', expected) } else { cursor.expect_end(expected) };
+    closed.map_err(|error| error.at(format_args!("after row {}", first_row + rows.count - 1)))?;
+    cursor.expect_end("nothing after the array")
+}
+
+struct Rows<'r, 't, T, Field> {
+    table: &'r mut T,
+    origin: Origin,
+    rows_max: u64,
+    count: usize,
+    keys: Vec<Cow<'t, str>>,
+    cells: Vec<Cell<'t>>,
+    shapes: Vec<(Vec<Cow<'t, str>>, Layout<Field>)>,
+}
+
+impl<'a, 't, T: Table<'a>> Rows<'_, 't, T, T::Field> {
+    /// Reads one row. Its `number` is worked out only for an error.
+    #[inline(always)]
+    fn read(&mut self, cursor: &mut Cursor<'t>, number: impl Fn() -> usize) -> Result<()> {
+        let here = |error: Error| error.at(format_args!("row {}", number()));
+        let row = self.count;
+        self.count += 1;
+        check_rows(self.count, self.rows_max)?;
+        if let Some(field) = self.table.bare()
+            && cursor.peek() != Some(b'{')
+        {
+            let cell = cursor.value().and_then(|cell| cursor.expect_break().map(|()| cell));
+            return cell.and_then(|cell| self.table.put(row, &field, cell)).map_err(here);
+        }
+
+        let columns = self.table.decoder().limits.columns;
+        self.keys.clear();
+        self.cells.clear();
+        let gather = |key, cell| {
+            self.keys.push(key);
+            self.cells.push(cell);
+            limits::check("fields", self.keys.len(), columns)
+        };
+        cursor.object(gather).map_err(here)?;
+        let shape = match self.shapes.iter().position(|(keys, _)| *keys == self.keys) {
+            Some(shape) => shape,
+            None => self.learn().map_err(here)?,
+        };
+        let (keys, layout) = &self.shapes[shape];
+        let put = layout.put(self.table, row, keys, &self.cells);
+        put.map_err(|(name, error)| error.at(layout::place(number(), "field", name)))
+    }
+
+    fn learn(&mut self) -> Result<usize> {
+        let layout = Layout::new(self.table, &self.keys, self.origin)?;
+        self.shapes.truncate(SHAPES_MAX - 1);
+        self.shapes.push((std::mem::take(&mut self.keys), layout));
+        Ok(self.shapes.len() - 1)
+    }
+}
+
+/// The length and number of the whole lines at the start of `text`, which more text follows.
+pub fn cut_lines(text: &str) -> (usize, usize) {
+    // An object may be spread over lines, as `jq` prints it. Those within it are indented.
+    let bytes = text.as_bytes();
+    let starts_row = |&end: &usize| bytes.get(end + 1).is_some_and(|byte| !b" \t}]".contains(byte));
+    let ends_row = |&end: &usize| end > 1 && bytes[..end].trim_ascii_end().ends_with(b"}");
+    let indented = |end: &usize| ends_row(end) && bytes[end + 1..].trim_ascii_start().starts_with(b"{");
+    let cut = memchr::memrchr_iter(b'\n', bytes).find(starts_row);
+    let length =
+        cut.or_else(|| memchr::memrchr_iter(b'\n', bytes).take(4).find(indented)).map_or(0, |end| end + 1);
+    (length, count_lines(&bytes[..length]))
+}
+
+/// The same for part of an array, cut before a comma. The `first` part has the opening bracket.
+pub fn cut_elements(text: &str, first: bool) -> (usize, usize) {
+    let between = |&(at, mark, depth): &(usize, u8, i64)| mark == b',' && depth == i64::from(first) && at > 0;
+    value::marks(text).filter(between).fold((0, 0), |(_, rows), (at, ..)| (at, rows + 1))
+}
