@@ -109,6 +109,10 @@ impl Catalog {
         })
     }
 
+    pub fn origin(&self, board: &str) -> Origin {
+        self.boards.get(board).map_or(Origin::Api, |&(_, origin)| origin)
+    }
+
     /// Compiles a board against these definitions, without saving it.
     pub fn compile(&self, name: &str, spec: &BoardSpec, limits: &Limits) -> Result<Arc<Board>> {
         Board::compile(name, spec, self.kinds(), self.timezone(), limits).map(Arc::new)

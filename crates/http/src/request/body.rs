@@ -1,0 +1,208 @@
+//! Request bodies: read whole, or streamed, and in either case bounded in size and in time.
+
+use std::io::{self, BufReader, Read};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{FromRequest, Request};
+use axum::http::header;
+use axum::http::request::Parts;
+use bytes::{Buf, Bytes};
+use hotlist_model::{Code, Error, Result};
+use hotlist_node::{Idempotency, Node};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
+
+use super::budget::Share;
+use crate::App;
+use crate::error::Failure;
+
+/// A client that sends nothing for this long is given up on.
+const STALL_TIME_MAX: Duration = Duration::from_secs(30);
+/// No more than this is set aside on the word of `Content-Length` alone.
+const RESERVED_BYTES_MAX: usize = 4 << 20;
+const INFLATE_STEP_BYTES: u64 = 1 << 20;
+
+/// A request with its whole body, decompressed.
+pub struct Upload {
+    pub parts: Parts,
+    pub bytes: Bytes,
+    pub idempotency: Option<Idempotency>,
+    /// Keep this until the reply, for as long as what was made of the bytes is in memory.
+    pub share: Share,
+}
+
+impl FromRequest<App> for Upload {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, Failure> {
+        let (parts, body) = request.into_parts();
+        let (limit, coding) = (app.node.limits().request_bytes, Coding::of(&parts)?);
+        let (mut frames, mut share) = (Frames::new(body, limit)?, app.bytes_in_flight.share());
+        let mut bytes = frames.next().await?.unwrap_or_default();
+        share.take(bytes.len())?;
+        if !frames.body.is_end_stream() {
+            let expected = bytes.len().saturating_add(frames.body.size_hint().lower() as usize);
+            let mut whole = Vec::with_capacity(expected.min(RESERVED_BYTES_MAX));
+            whole.extend_from_slice(&std::mem::take(&mut bytes));
+            while let Some(frame) = frames.next().await? {
+                share.take(frame.len())?;
+                whole.extend_from_slice(&frame);
+            }
+            bytes = whole.into();
+        }
+        if coding != Coding::Identity {
+            (bytes, share) = Node::offload(usize::MAX, move || inflate(coding, bytes, limit, share)).await?;
+        }
+        let idempotency = super::idempotency(&parts)?.map(|so_far| so_far.and(&bytes));
+        Ok(Self { parts, bytes, idempotency, share })
+    }
+}
+
+impl Upload {
+    /// The body of a route that takes one JSON object. No body at all stands for `{}`.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        let text = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii();
+        match text {
+            [] => from_json(serde_json::Deserializer::from_slice(b"{}")),
+            [b'{', ..] => from_json(serde_json::Deserializer::from_slice(text)),
+            _ => Err(Error::expected("a JSON object", &String::from_utf8_lossy(&text[..text.len().min(64)]))),
+        }
+    }
+}
+
+/// Reads one JSON value, with the path of the field in any error.
+pub fn from_json<'a, T: DeserializeOwned>(mut json: serde_json::Deserializer<impl serde_json::de::Read<'a>>) -> Result<T> {
+    let value = serde_path_to_error::deserialize(&mut json).map_err(Error::invalid)?;
+    json.end().map(|()| value).map_err(Error::invalid)
+}
+
+fn inflate(coding: Coding, bytes: Bytes, limit: u64, mut share: Share) -> Result<(Bytes, Share)> {
+    let (mut plain, mut whole) = (coding.decode(bytes.reader())?, Vec::new());
+    loop {
+        let added = plain.by_ref().take(INFLATE_STEP_BYTES).read_to_end(&mut whole).map_err(unreadable)?;
+        check_size(whole.len() as u64, limit)?;
+        share.take(added)?;
+        if added == 0 {
+            return Ok((whole.into(), share));
+        }
+    }
+}
+
+/// A request whose body may be far larger than memory should hold at once.
+pub struct Streamed {
+    pub parts: Parts,
+    /// The body is still to be added.
+    pub idempotency: Option<Idempotency>,
+    body: Body,
+}
+
+impl FromRequest<App> for Streamed {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &App) -> Result<Self, Failure> {
+        let (parts, body) = request.into_parts();
+        Ok(Self { idempotency: super::idempotency(&parts)?, parts, body })
+    }
+}
+
+impl Streamed {
+    /// Runs `read` over the decompressed body as it arrives, on a thread that may block. If the
+    /// body breaks off, stalls or runs past its limit, that is the error, whatever `read` made of it.
+    pub async fn read<T: Send + 'static>(
+        self,
+        app: &App,
+        read: impl FnOnce(&mut dyn io::BufRead) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (limit, coding) = (app.node.limits().stream_bytes, Coding::of(&self.parts)?);
+        let mut source = Blocking { frames: Frames::new(self.body, limit)?, runtime: Handle::current(), frame: Bytes::new(), error: None };
+        let task = tokio::task::spawn_blocking(move || {
+            let mut plain = BufReader::with_capacity(256 << 10, coding.decode(&mut source)?.take(limit.saturating_add(1)));
+            let result = read(&mut plain);
+            check_size(limit.saturating_add(1) - plain.into_inner().limit(), limit)?;
+            source.error.map_or(result, Err)
+        });
+        task.await.map_err(|error| Code::Unavailable.error(error))?
+    }
+}
+
+struct Blocking {
+    frames: Frames,
+    runtime: Handle,
+    frame: Bytes,
+    error: Option<Error>,
+}
+
+impl Read for Blocking {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.frame.is_empty() {
+            match self.runtime.block_on(self.frames.next()) {
+                Ok(Some(frame)) => self.frame = frame,
+                Ok(None) => return Ok(0),
+                Err(error) => return Err(io::Error::other(self.error.insert(error).clone())),
+            }
+        }
+        (&mut self.frame).reader().read(buffer)
+    }
+}
+
+/// A body as it comes off the socket.
+struct Frames {
+    body: Body,
+    seen: u64,
+    limit: u64,
+}
+
+impl Frames {
+    fn new(body: Body, limit: u64) -> Result<Self> {
+        check_size(body.size_hint().lower(), limit).map(|()| Self { body, seen: 0, limit })
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        let stalled = |_| Code::Timeout.error(format_args!("the body stalled for {STALL_TIME_MAX:?}"));
+        let Some(frame) = tokio::time::timeout(STALL_TIME_MAX, self.body.frame()).await.map_err(stalled)? else { return Ok(None) };
+        let data = frame.map_err(unreadable)?.into_data().unwrap_or_default();
+        self.seen += data.len() as u64;
+        check_size(self.seen, self.limit).map(|()| Some(data))
+    }
+}
+
+fn check_size(bytes: u64, limit: u64) -> Result<()> {
+    if bytes > limit {
+        return Err(Code::TooLarge.error(format_args!("the body is over the limit of {limit} bytes; send it in parts")));
+    }
+    Ok(())
+}
+
+fn unreadable(error: impl std::fmt::Display) -> Error {
+    Error::invalid(format_args!("the body cannot be read: {error}"))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Coding {
+    Identity,
+    Gzip,
+    Zstd,
+}
+
+impl Coding {
+    fn of(parts: &Parts) -> Result<Self> {
+        let Some(name) = parts.headers.get(header::CONTENT_ENCODING) else { return Ok(Self::Identity) };
+        match &name.as_bytes().to_ascii_lowercase()[..] {
+            b"identity" => Ok(Self::Identity),
+            b"gzip" | b"x-gzip" => Ok(Self::Gzip),
+            b"zstd" => Ok(Self::Zstd),
+            _ => Err(Code::UnsupportedMediaType.error(format_args!("Content-Encoding: expected gzip or zstd, found {name:?}"))),
+        }
+    }
+
+    fn decode<'a>(self, input: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
+        Ok(match self {
+            Self::Identity => Box::new(input),
+            Self::Gzip => Box::new(flate2::read::MultiGzDecoder::new(input)),
+            Self::Zstd => Box::new(zstd::Decoder::new(input).map_err(unreadable)?),
+        })
+    }
+}
