@@ -32,7 +32,9 @@ impl Scope {
             _ if reads => Some(Self::Read),
             ["v1", "preview", ..] => Some(Self::Read),
             ["v1", "items" | "events" | "blocklists", ..] => Some(Self::Write),
-            ["v1", "queues", _, "messages" | "lease" | "ack" | "nack" | "extend" | "batches"] => Some(Self::Write),
+            ["v1", "queues", _, "messages" | "lease" | "ack" | "nack" | "extend" | "batches"] => {
+                Some(Self::Write)
+            }
             _ => Some(Self::Admin),
         }
     }
@@ -59,8 +61,11 @@ impl TryFrom<serde_json::Value> for Secret {
     type Error = &'static str;
 
     fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
-        let text = value.as_str().filter(|text| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()));
-        text.map(|text| Self(text.to_owned())).ok_or("expected a secret in quotes, of printable ASCII with no spaces")
+        let text = value
+            .as_str()
+            .filter(|text| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()));
+        text.map(|text| Self(text.to_owned()))
+            .ok_or("expected a secret in quotes, of printable ASCII with no spaces")
     }
 }
 
@@ -80,22 +85,29 @@ impl Keys {
     }
 
     pub(crate) fn admit<Body>(&self, request: &Request<Body>) -> Result<()> {
-        let header = |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
+        let header =
+            |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
         if self.0.is_empty() {
             return check_local(header(header::HOST), header(header::ORIGIN));
         }
         let Some(needed) = Scope::needed(request.method(), request.uri().path()) else { return Ok(()) };
         let credentials = header(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let Some((_, secret)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-            return Err(Code::Unauthorized.error("this server needs a key: send `Authorization: Bearer SECRET`"));
+        let Some((_, secret)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        else {
+            return Err(
+                Code::Unauthorized.error("this server needs a key: send `Authorization: Bearer SECRET`")
+            );
         };
         // Every key is compared, in a time that depends on no more than the lengths.
-        let matching = self.0.values().filter(|key| key.secret.0.as_bytes().ct_eq(secret.trim().as_bytes()).into());
+        let matching =
+            self.0.values().filter(|key| key.secret.0.as_bytes().ct_eq(secret.trim().as_bytes()).into());
         match matching.map(|key| key.scope).max() {
             None => Err(Code::Unauthorized.error("this key is not known")),
-            Some(scope) if scope < needed => {
-                Err(Code::Forbidden.error(format_args!("this needs the scope {}, and the key has {}", needed.name(), scope.name())))
-            }
+            Some(scope) if scope < needed => Err(Code::Forbidden.error(format_args!(
+                "this needs the scope {}, and the key has {}",
+                needed.name(),
+                scope.name()
+            ))),
             Some(_) => Ok(()),
         }
     }
@@ -105,11 +117,15 @@ impl Keys {
 /// other page, even one on another port here.
 fn check_local(host: Option<&str>, origin: Option<&str>) -> Result<()> {
     let refuse = |header, value| {
-        Err(Code::Forbidden.error(format_args!("{header} {value:?} is foreign; with no keys configured, this server answers only to localhost")))
+        Err(Code::Forbidden.error(format_args!(
+            "{header} {value:?} is foreign; with no keys configured, this server answers only to localhost"
+        )))
     };
     match (host, origin) {
         (Some(host), _) if !is_loopback(host) => refuse("Host", host),
-        (_, Some(origin)) if host.is_none() || origin.strip_prefix("http://") != host => refuse("Origin", origin),
+        (_, Some(origin)) if host.is_none() || origin.strip_prefix("http://") != host => {
+            refuse("Origin", origin)
+        }
         _ => Ok(()),
     }
 }
@@ -117,5 +133,6 @@ fn check_local(host: Option<&str>, origin: Option<&str>) -> Result<()> {
 fn is_loopback(host: &str) -> bool {
     let Ok(authority) = host.parse::<Authority>() else { return false };
     let name = authority.host().trim_matches(['[', ']']);
-    name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+    name.eq_ignore_ascii_case("localhost")
+        || name.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
 }

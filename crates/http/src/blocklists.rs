@@ -21,7 +21,10 @@ use crate::{App, Routes};
 const CHUNK_IDS: usize = 1 << 16;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_blocklists)).routes(routes!(change_blocklist)).routes(routes!(check_blocked))
+    Routes::new()
+        .routes(routes!(list_blocklists))
+        .routes(routes!(change_blocklist))
+        .routes(routes!(check_blocked))
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -67,7 +70,9 @@ impl BlocklistEdit {
         let first = body.fill_buf().map_err(Error::invalid)?.trim_ascii_start().first();
         if decoder.media.format == hotlist_formats::Format::Json && first.is_none_or(|&byte| byte == b'{') {
             return match first {
-                Some(_) if remove => Err(Error::invalid("?remove is for rows of ids; an object lists them under `remove`")),
+                Some(_) if remove => {
+                    Err(Error::invalid("?remove is for rows of ids; an object lists them under `remove`"))
+                }
                 Some(_) => from_json(serde_json::Deserializer::from_reader(std::io::BufReader::new(body))),
                 None => Ok(Self::default()),
             };
@@ -101,17 +106,28 @@ impl BlocklistEdit {
         (Binary = "application/vnd.apache.arrow.stream"),
     )),
     responses((status = 200, description = "How many ids were given", body = AcceptedRows)))]
-async fn change_blocklist(State(app): State<App>, Path(list): Path<String>, request: Streamed) -> Reply<Json<AcceptedRows>> {
+async fn change_blocklist(
+    State(app): State<App>,
+    Path(list): Path<String>,
+    request: Streamed,
+) -> Reply<Json<AcceptedRows>> {
     let mut query = Query::of(&request.parts.uri);
     let format = Format::of(&request.parts, &mut query, &app)?;
     let (remove, purge, ttl) = (query.flag("remove")?, query.flag("purge")?, query.one("ttl")?);
     query.finish()?;
     let (node, idempotency) = (app.node.clone(), request.idempotency);
-    let edit = request.read(&app, move |body| format.decode(&node, |decoder| BlocklistEdit::read(decoder, body, remove))).await?;
+    let edit = request
+        .read(&app, move |body| format.decode(&node, |decoder| BlocklistEdit::read(decoder, body, remove)))
+        .await?;
 
     let accepted = edit.add.iter().chain(&edit.remove).map(Ids::len).sum();
     limits::check("ids", accepted, app.node.limits().stream_ids)?;
-    let change = || BlocklistChange { list: list.clone(), purge: purge || edit.purge, ttl: edit.ttl.or(ttl), ..<_>::default() };
+    let change = || BlocklistChange {
+        list: list.clone(),
+        purge: purge || edit.purge,
+        ttl: edit.ttl.or(ttl),
+        ..<_>::default()
+    };
     let mut changes: Vec<_> = (edit.add.into_iter().map(|add| BlocklistChange { add, ..change() }))
         .chain(edit.remove.into_iter().map(|remove| BlocklistChange { remove, ..change() }))
         .collect();
@@ -131,7 +147,10 @@ struct Blocked {
 #[utoipa::path(get, path = "/v1/blocklists/{name}/{id}", tag = "blocklists",
     params(("name" = String, Path, example = "actors"), ("id" = OwnedId, Path)),
     responses((status = 200, description = "The exact answer", body = Blocked)))]
-async fn check_blocked(State(app): State<App>, Path((list, id)): Path<(String, String)>) -> Reply<Json<Blocked>> {
+async fn check_blocked(
+    State(app): State<App>,
+    Path((list, id)): Path<(String, String)>,
+) -> Reply<Json<Blocked>> {
     Ok(Json(Blocked { blocked: app.node.is_blocked(&list, crate::items::id(&id)?.id()).await? }))
 }
 

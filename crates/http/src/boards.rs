@@ -15,7 +15,10 @@ use crate::request::{Path, Upload};
 use crate::{App, Routes};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_boards)).routes(routes!(get_board, put_board, delete_board)).routes(routes!(list_presets))
+    Routes::new()
+        .routes(routes!(list_boards))
+        .routes(routes!(get_board, put_board, delete_board))
+        .routes(routes!(list_presets))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -42,7 +45,9 @@ struct SavedBoards {
 #[utoipa::path(get, path = "/v1/boards", tag = "boards",
     responses((status = 200, description = "Every board", body = SavedBoards)))]
 async fn list_boards(State(app): State<App>) -> Json<SavedBoards> {
-    Json(SavedBoards { boards: app.node.catalog().boards().map(|(board, origin)| SavedBoard::new(board, origin)).collect() })
+    Json(SavedBoards {
+        boards: app.node.catalog().boards().map(|(board, origin)| SavedBoard::new(board, origin)).collect(),
+    })
 }
 
 /// Read a board's definition
@@ -58,7 +63,11 @@ async fn get_board(State(app): State<App>, Path(name): Path<String>) -> Reply<Js
 /// It takes effect at once, with its windows filled from the history.
 #[utoipa::path(put, path = "/v1/boards/{name}", tag = "boards", params(("name" = String, Path)),
     request_body = BoardSpec, responses((status = 200, description = "The board", body = SavedBoard)))]
-async fn put_board(State(app): State<App>, Path(name): Path<String>, upload: Upload) -> Reply<Json<SavedBoard>> {
+async fn put_board(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    upload: Upload,
+) -> Reply<Json<SavedBoard>> {
     let spec: BoardSpec = upload.json()?;
     app.node.put_board(&name, spec.clone(), upload.idempotency).await?;
     Ok(Json(SavedBoard { name, origin: Origin::Api, spec }))

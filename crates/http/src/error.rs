@@ -29,7 +29,9 @@ impl IntoResponse for Failure {
         let headers = response.headers_mut();
         match code {
             Code::Overloaded | Code::Unavailable => headers.insert(header::RETRY_AFTER, HeaderValue::from(1)),
-            Code::Unauthorized => headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            Code::Unauthorized => {
+                headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
             _ => None,
         };
         response

@@ -46,7 +46,8 @@ pub struct AcceptedRows {
     responses((status = 200, description = "The items are on disk", body = AcceptedRows)))]
 async fn send_items(State(app): State<App>, upload: Upload) -> Reply<Json<AcceptedRows>> {
     let (format, body, node) = (Format::alone(&upload.parts, &app)?, upload.bytes, app.node.clone());
-    let patches = Node::offload(body.len(), move || format.decode(&node, |decoder| decoder.items(&body))).await?;
+    let patches =
+        Node::offload(body.len(), move || format.decode(&node, |decoder| decoder.items(&body))).await?;
     Ok(Json(AcceptedRows { accepted: app.node.items(patches, upload.idempotency).await? }))
 }
 
@@ -65,7 +66,9 @@ async fn find_items(State(app): State<App>, uri: Uri) -> Reply<Json<FoundItems>>
     let ids = query.all("id")?;
     query.finish()?;
     if ids.is_empty() {
-        return Err(Error::invalid("expected the items to read, as ?id=1&id=2; a board lists them all").into());
+        return Err(
+            Error::invalid("expected the items to read, as ?id=1&id=2; a board lists them all").into()
+        );
     }
     limits::check("ids", ids.len(), app.node.limits().page_items)?;
     Ok(Json(FoundItems { items: app.node.find_items(ids).await? }))

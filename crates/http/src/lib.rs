@@ -48,7 +48,12 @@ type App = Arc<Context>;
 type Routes = OpenApiRouter<App>;
 
 /// Serves `node` until `closing` is cancelled, and then finishes the requests under way.
-pub async fn serve(listener: TcpListener, node: Node, options: Options, closing: CancellationToken) -> Result<()> {
+pub async fn serve(
+    listener: TcpListener,
+    node: Node,
+    options: Options,
+    closing: CancellationToken,
+) -> Result<()> {
     options.keys.check_address(listener.local_addr().map_err(|error| Code::Unavailable.error(error))?)?;
     let limits = node.limits();
     let bytes_in_flight = Budget::new(limits.in_flight_bytes, "bytes in flight");
@@ -69,7 +74,10 @@ fn router() -> Router<App> {
     ];
     openapi::publish(routes.into_iter().fold(Routes::new(), Routes::merge))
         .fallback(async |uri: axum::http::Uri| {
-            Failure(Code::NotFound.error(format_args!("there is no route {}; /openapi.json lists them", uri.path())))
+            Failure(
+                Code::NotFound
+                    .error(format_args!("there is no route {}; /openapi.json lists them", uri.path())),
+            )
         })
         .method_not_allowed_fallback(async |method: axum::http::Method| {
             Failure(Code::MethodNotAllowed.error(format_args!("this route does not take {method}")))

@@ -25,7 +25,11 @@ const STREAM_PAUSE_MIN: Duration = Duration(20);
 const STREAM_PAUSE_MAX: Duration = Duration(250);
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(get_page)).routes(routes!(explain)).routes(routes!(stream_page)).routes(routes!(preview))
+    Routes::new()
+        .routes(routes!(get_page))
+        .routes(routes!(explain))
+        .routes(routes!(stream_page))
+        .routes(routes!(preview))
 }
 
 /// A page, and whose votes to show on it.
@@ -49,13 +53,19 @@ impl PageRequest {
             exclude_authors: query.all("exclude_author")?,
             published_after: query.one_with("published_after", time)?,
         };
-        let start = match (query.count("offset")?, query.one::<String>("cursor")?.filter(|text| !text.is_empty())) {
-            (Some(_), Some(_)) => return Err(Error::invalid("expected `offset` or `cursor`, found both")),
-            (_, Some(cursor)) => Start::Cursor(cursor),
-            (offset, None) => Start::Offset(offset.unwrap_or(0)),
-        };
+        let start =
+            match (query.count("offset")?, query.one::<String>("cursor")?.filter(|text| !text.is_empty())) {
+                (Some(_), Some(_)) => {
+                    return Err(Error::invalid("expected `offset` or `cursor`, found both"));
+                }
+                (_, Some(cursor)) => Start::Cursor(cursor),
+                (offset, None) => Start::Offset(offset.unwrap_or(0)),
+            };
         let limit = query.count("limit")?.unwrap_or(ListQuery::default().limit);
-        let request = Self { query: ListQuery { selection, start, limit, fresh: query.flag("fresh")? }, actor: query.one("actor")? };
+        let request = Self {
+            query: ListQuery { selection, start, limit, fresh: query.flag("fresh")? },
+            actor: query.one("actor")?,
+        };
         query.finish().map(|()| request)
     }
 
@@ -74,7 +84,10 @@ async fn with_votes(head: Arc<Head>, actor: Option<OwnedId>, app: &App) -> Resul
 /// The page, or 304 if the client has it.
 fn reply(head: &Head, request: &HeaderMap) -> Response {
     let opaque_tag = &head.etag[2..];
-    let mut tags = request.get_all(header::IF_NONE_MATCH).iter().flat_map(|tags| tags.as_bytes().split(|&byte| byte == b','));
+    let mut tags = request
+        .get_all(header::IF_NONE_MATCH)
+        .iter()
+        .flat_map(|tags| tags.as_bytes().split(|&byte| byte == b','));
     let mut response = Response::new(Body::empty());
     if tags.any(|tag| tag.trim_ascii().ends_with(opaque_tag) || tag == b"*") {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
@@ -82,7 +95,9 @@ fn reply(head: &Head, request: &HeaderMap) -> Response {
         *response.body_mut() = head.json.clone().into();
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     }
-    response.headers_mut().extend(HeaderValue::from_maybe_shared(head.etag.clone()).map(|etag| (header::ETAG, etag)));
+    response
+        .headers_mut()
+        .extend(HeaderValue::from_maybe_shared(head.etag.clone()).map(|etag| (header::ETAG, etag)));
     response
 }
 
@@ -112,7 +127,11 @@ async fn preview(State(app): State<App>, upload: Upload) -> Reply<Response> {
 #[utoipa::path(get, path = "/v1/boards/{name}/items/{id}", tag = "lists",
     params(("name" = String, Path, example = "hot"), ("id" = OwnedId, Path), ("channel" = Option<Vec<OwnedId>>, Query)),
     responses((status = 200, description = "The explanation, as of this moment", body = Explanation)))]
-async fn explain(State(app): State<App>, Path((board, id)): Path<(String, String)>, uri: Uri) -> Reply<Json<Explanation>> {
+async fn explain(
+    State(app): State<App>,
+    Path((board, id)): Path<(String, String)>,
+    uri: Uri,
+) -> Reply<Json<Explanation>> {
     let selection = PageRequest::of(&uri, &app)?.query.selection;
     Ok(Json(app.node.explain(&board, crate::items::id(&id)?, selection).await?))
 }
@@ -131,19 +150,26 @@ async fn stream_page(State(app): State<App>, Path(board): Path<String>, uri: Uri
     let closing = app.closing.clone().cancelled_owned();
 
     // Nothing is queued for a listener: the next page is looked for when the last has been taken.
-    let changes = stream::unfold((first.clone(), request, board, app, place), async |(sent, request, board, app, place)| {
-        let mut head = sent.clone();
-        while head.etag == sent.etag {
-            tokio::time::sleep(head.time_left(app.node.now()).clamp(STREAM_PAUSE_MIN, STREAM_PAUSE_MAX).into()).await;
-            match request.clone().list(&board, &app).await {
-                Ok(next) => head = next,
-                Err(error) if error.code == Code::Unavailable => {}
-                Err(_) => return None,
+    let changes = stream::unfold(
+        (first.clone(), request, board, app, place),
+        async |(sent, request, board, app, place)| {
+            let mut head = sent.clone();
+            while head.etag == sent.etag {
+                tokio::time::sleep(
+                    head.time_left(app.node.now()).clamp(STREAM_PAUSE_MIN, STREAM_PAUSE_MAX).into(),
+                )
+                .await;
+                match request.clone().list(&board, &app).await {
+                    Ok(next) => head = next,
+                    Err(error) if error.code == Code::Unavailable => {}
+                    Err(_) => return None,
+                }
             }
-        }
-        Some((head.clone(), (head, request, board, app, place)))
-    });
-    let event = |head: Arc<Head>| Ok::<_, Infallible>(Event::default().data(String::from_utf8_lossy(&head.json)));
+            Some((head.clone(), (head, request, board, app, place)))
+        },
+    );
+    let event =
+        |head: Arc<Head>| Ok::<_, Infallible>(Event::default().data(String::from_utf8_lossy(&head.json)));
     let events = stream::iter([first]).chain(changes).map(event).take_until(closing);
     // The header keeps nginx from holding events back.
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())

@@ -68,7 +68,10 @@ async fn get_status(State(app): State<App>, uri: Uri) -> Reply<Json<NodeStatus>>
 #[utoipa::path(get, path = "/metrics", tag = "operations",
     responses((status = 200, description = "The metrics", content_type = "application/openmetrics-text", body = String)))]
 async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], app.node.metrics().await)
+    (
+        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        app.node.metrics().await,
+    )
 }
 
 /// Write a checkpoint now

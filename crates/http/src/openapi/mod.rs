@@ -25,7 +25,11 @@ pub fn publish(routes: Routes) -> Router<App> {
     let (router, described) = routes.split_for_parts();
     let mut document = json!(Shared::openapi().merge_from(described));
     document["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
-    document["components"]["schemas"].as_object_mut().into_iter().flat_map(|all| all.values_mut()).for_each(open_parts);
+    document["components"]["schemas"]
+        .as_object_mut()
+        .into_iter()
+        .flat_map(|all| all.values_mut())
+        .for_each(open_parts);
     for (path, methods) in document["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in methods.as_object_mut().into_iter().flatten() {
             complete(operation, &method.to_uppercase().parse().unwrap_or_default(), path);
@@ -38,8 +42,11 @@ pub fn publish(routes: Routes) -> Router<App> {
 /// Adds the errors, the scope and the `Idempotency-Key`.
 fn complete(operation: &mut Value, method: &Method, path: &str) {
     let schema = json!({"$ref": "#/components/schemas/ErrorReply"});
-    for (status, description) in [("4XX", "The request is refused, and nothing is changed"), ("5XX", "The server cannot do it now")] {
-        operation["responses"][status] = json!({"description": description, "content": {"application/json": {"schema": schema}}});
+    for (status, description) in
+        [("4XX", "The request is refused, and nothing is changed"), ("5XX", "The server cannot do it now")]
+    {
+        operation["responses"][status] =
+            json!({"description": description, "content": {"application/json": {"schema": schema}}});
     }
     let scope = Scope::needed(method, path);
     if let Some(scope) = scope {

@@ -74,7 +74,9 @@ impl Upload {
 }
 
 /// Reads one JSON value, with the path of the field in any error.
-pub fn from_json<'a, T: DeserializeOwned>(mut json: serde_json::Deserializer<impl serde_json::de::Read<'a>>) -> Result<T> {
+pub fn from_json<'a, T: DeserializeOwned>(
+    mut json: serde_json::Deserializer<impl serde_json::de::Read<'a>>,
+) -> Result<T> {
     let value = serde_path_to_error::deserialize(&mut json).map_err(Error::invalid)?;
     json.end().map(|()| value).map_err(Error::invalid)
 }
@@ -117,9 +119,17 @@ impl Streamed {
         read: impl FnOnce(&mut dyn io::BufRead) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (limit, coding) = (app.node.limits().stream_bytes, Coding::of(&self.parts)?);
-        let mut source = Blocking { frames: Frames::new(self.body, limit)?, runtime: Handle::current(), frame: Bytes::new(), error: None };
+        let mut source = Blocking {
+            frames: Frames::new(self.body, limit)?,
+            runtime: Handle::current(),
+            frame: Bytes::new(),
+            error: None,
+        };
         let task = tokio::task::spawn_blocking(move || {
-            let mut plain = BufReader::with_capacity(256 << 10, coding.decode(&mut source)?.take(limit.saturating_add(1)));
+            let mut plain = BufReader::with_capacity(
+                256 << 10,
+                coding.decode(&mut source)?.take(limit.saturating_add(1)),
+            );
             let result = read(&mut plain);
             check_size(limit.saturating_add(1) - plain.into_inner().limit(), limit)?;
             source.error.map_or(result, Err)
@@ -162,7 +172,10 @@ impl Frames {
 
     async fn next(&mut self) -> Result<Option<Bytes>> {
         let stalled = |_| Code::Timeout.error(format_args!("the body stalled for {STALL_TIME_MAX:?}"));
-        let Some(frame) = tokio::time::timeout(STALL_TIME_MAX, self.body.frame()).await.map_err(stalled)? else { return Ok(None) };
+        let Some(frame) = tokio::time::timeout(STALL_TIME_MAX, self.body.frame()).await.map_err(stalled)?
+        else {
+            return Ok(None);
+        };
         let data = frame.map_err(unreadable)?.into_data().unwrap_or_default();
         self.seen += data.len() as u64;
         check_size(self.seen, self.limit).map(|()| Some(data))
@@ -171,7 +184,8 @@ impl Frames {
 
 fn check_size(bytes: u64, limit: u64) -> Result<()> {
     if bytes > limit {
-        return Err(Code::TooLarge.error(format_args!("the body is over the limit of {limit} bytes; send it in parts")));
+        return Err(Code::TooLarge
+            .error(format_args!("the body is over the limit of {limit} bytes; send it in parts")));
     }
     Ok(())
 }
@@ -194,7 +208,8 @@ impl Coding {
             b"identity" => Ok(Self::Identity),
             b"gzip" | b"x-gzip" => Ok(Self::Gzip),
             b"zstd" => Ok(Self::Zstd),
-            _ => Err(Code::UnsupportedMediaType.error(format_args!("Content-Encoding: expected gzip or zstd, found {name:?}"))),
+            _ => Err(Code::UnsupportedMediaType
+                .error(format_args!("Content-Encoding: expected gzip or zstd, found {name:?}"))),
         }
     }
 

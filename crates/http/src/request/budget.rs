@@ -33,7 +33,8 @@ impl Share {
         let Budget { used, limit, what } = &self.budget;
         self.amount += amount as u64;
         if used.fetch_add(amount as u64, Relaxed) + amount as u64 > *limit {
-            return Err(Code::Overloaded.error(format_args!("the server is at its limit of {limit} {what}; try again shortly")));
+            return Err(Code::Overloaded
+                .error(format_args!("the server is at its limit of {limit} {what}; try again shortly")));
         }
         Ok(())
     }

@@ -35,7 +35,10 @@ const KEY_BYTES_MAX: usize = 1024;
 fn idempotency(parts: &Parts) -> Result<Option<Idempotency>> {
     let Some(key) = parts.headers.get("idempotency-key") else { return Ok(None) };
     if !(1..=KEY_BYTES_MAX).contains(&key.len()) {
-        return Err(Error::invalid(format!("Idempotency-Key: expected 1 to {KEY_BYTES_MAX} bytes, found {}", key.len())));
+        return Err(Error::invalid(format!(
+            "Idempotency-Key: expected 1 to {KEY_BYTES_MAX} bytes, found {}",
+            key.len()
+        )));
     }
     let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
     Ok(Some(Idempotency::new(key.as_bytes(), &[parts.method.as_str().as_bytes(), target.as_bytes()])))

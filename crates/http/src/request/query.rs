@@ -16,7 +16,10 @@ pub struct Query<'a> {
 
 impl<'a> Query<'a> {
     pub fn of(uri: &'a Uri) -> Self {
-        Self { pairs: form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect(), known: Vec::new() }
+        Self {
+            pairs: form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect(),
+            known: Vec::new(),
+        }
     }
 
     /// Every value of a parameter that may be repeated.
@@ -33,7 +36,11 @@ impl<'a> Query<'a> {
         self.all_with(name, |text| text.parse().map_err(Error::invalid))
     }
 
-    pub fn one_with<T>(&mut self, name: &'static str, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+    pub fn one_with<T>(
+        &mut self,
+        name: &'static str,
+        parse: impl Fn(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
         let mut values = self.all_with(name, parse)?;
         match values.len() {
             0 | 1 => Ok(values.pop()),
@@ -46,7 +53,9 @@ impl<'a> Query<'a> {
     }
 
     pub fn count(&mut self, name: &'static str) -> Result<Option<usize>> {
-        self.one_with(name, |text| text.parse().map_err(|_| Error::expected("a whole number, 0 or more", text)))
+        self.one_with(name, |text| {
+            text.parse().map_err(|_| Error::expected("a whole number, 0 or more", text))
+        })
     }
 
     pub fn flag(&mut self, name: &'static str) -> Result<bool> {
@@ -62,7 +71,9 @@ impl<'a> Query<'a> {
     pub fn finish(self) -> Result<()> {
         match self.pairs.iter().find(|(key, _)| !key.starts_with('_')) {
             Some((key, _)) if self.known.is_empty() => Err(Error::expected("no query parameters", key)),
-            Some((key, _)) => Err(Error::expected(format_args!("a query parameter ({})", self.known.join(", ")), key)),
+            Some((key, _)) => {
+                Err(Error::expected(format_args!("a query parameter ({})", self.known.join(", ")), key))
+            }
             None => Ok(()),
         }
     }

@@ -24,7 +24,10 @@ impl Format {
         let mapping = query.one_with("mapping", |name| {
             mappings.get(name).cloned().ok_or_else(|| {
                 let known: Vec<_> = mappings.keys().map(String::as_str).collect();
-                Error::expected(format_args!("a [mappings.NAME] of the configuration ({})", known.join(", ")), name)
+                Error::expected(
+                    format_args!("a [mappings.NAME] of the configuration ({})", known.join(", ")),
+                    name,
+                )
             })
         })?;
         Ok(Self { media: MediaType::parse(content_type)?, mapping })
@@ -40,6 +43,12 @@ impl Format {
     /// Hands `decode` a decoder that has the node's kinds, time zone and limits.
     pub fn decode<T>(&self, node: &Node, decode: impl FnOnce(Decoder) -> Result<T>) -> Result<T> {
         let (catalog, mapping) = (node.catalog(), self.mapping.as_deref());
-        decode(Decoder { media: self.media, mapping, kinds: catalog.kinds(), zone: catalog.timezone(), limits: node.limits() })
+        decode(Decoder {
+            media: self.media,
+            mapping,
+            kinds: catalog.kinds(),
+            zone: catalog.timezone(),
+            limits: node.limits(),
+        })
     }
 }

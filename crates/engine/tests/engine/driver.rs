@@ -1,0 +1,98 @@
+//! A state with a clock and a log, as a node would run it.
+
+use hotlist_engine::{
+    BlocklistChange, BoardSpec, Command, Entry, ListQuery, Outcome, Page, Settings, State, Write, prepare,
+};
+use hotlist_model::limits::SHARDS;
+use hotlist_model::{BodyId, Events, Id, ItemPatch, Result, Timestamp};
+
+/// 2026-03-02T09:00:00Z.
+pub const START: Timestamp = Timestamp(1_772_442_000_000);
+
+pub struct Driver {
+    pub state: State,
+    pub now: Timestamp,
+    /// The time and the bytes of each command.
+    pub log: Vec<(Timestamp, Vec<u8>)>,
+    checkpoint: Option<Checkpoint>,
+}
+
+struct Checkpoint {
+    entries: usize,
+    snapshot: Vec<u8>,
+    shards: Vec<Vec<u8>>,
+}
+
+impl Driver {
+    pub fn new() -> Self {
+        Self { state: State::default(), now: START, log: Vec::new(), checkpoint: None }
+    }
+
+    pub fn run(&mut self, command: Command) -> Result<Outcome> {
+        self.log.push((self.now, postcard::to_stdvec(&command).unwrap()));
+        self.state.apply(&[Entry { time: self.now, seed: 7, writes: vec![command.into()] }]).remove(0)
+    }
+
+    pub fn events(&mut self, events: Events) -> Outcome {
+        self.run(prepare(events, self.state.catalog().kinds(), self.state.blocklists(), self.now)).unwrap()
+    }
+
+    pub fn items(&mut self, patches: Vec<ItemPatch<BodyId>>) {
+        self.run(Command::Items(patches)).unwrap();
+    }
+
+    pub fn configure(&mut self, settings: Settings) {
+        self.run(Command::Configure(settings.into())).unwrap();
+    }
+
+    pub fn board(&mut self, name: &str, spec: BoardSpec) -> Result<Outcome> {
+        self.run(Command::Board(name.into(), Some(spec.into())))
+    }
+
+    pub fn block(&mut self, list: &str, id: Id, purge: bool) {
+        let change =
+            BlocklistChange { list: list.into(), add: [id].into_iter().collect(), purge, ..<_>::default() };
+        self.run(Command::Blocklist(change.into())).unwrap();
+    }
+
+    pub fn list(&mut self, board: &str, query: ListQuery) -> Result<Page> {
+        self.state.list(board, &ListQuery { fresh: true, ..query }, self.now)
+    }
+
+    /// Takes a checkpoint `shards` further. The state moves on between two calls, as on a node.
+    pub fn checkpoint(&mut self, shards: usize) {
+        let begin = || Checkpoint {
+            entries: self.log.len(),
+            snapshot: self.state.snapshot().encode(),
+            shards: Vec::new(),
+        };
+        let mut checkpoint = self.checkpoint.take().unwrap_or_else(begin);
+        let indices = (checkpoint.shards.len()..SHARDS).take(shards);
+        checkpoint.shards.extend(indices.map(|index| self.state.encode_shard(index).bytes));
+        self.checkpoint = Some(checkpoint);
+    }
+
+    /// Finishes the checkpoint, and loads the state from it and the log.
+    pub fn restart(&mut self) {
+        self.checkpoint(SHARDS);
+        let Checkpoint { entries, snapshot, shards } = self.checkpoint.take().unwrap();
+        let mut state = State::restore(&snapshot, shards).unwrap();
+        self.replay(&mut state, entries);
+        assert_eq!(state.digest(), self.state.digest());
+        self.state = state;
+    }
+
+    /// Applies the log to another state, all in one turn, from the entry at `from` on.
+    pub fn replay(&self, state: &mut State, from: usize) {
+        let entry = |(time, bytes): &(Timestamp, Vec<u8>)| Entry {
+            time: *time,
+            seed: 7,
+            writes: vec![Write::from(postcard::from_bytes::<Command>(bytes).unwrap())],
+        };
+        state.apply(&self.log[from..].iter().map(entry).collect::<Vec<_>>());
+    }
+}
+
+pub fn ids(page: &Page) -> Vec<String> {
+    page.items.iter().map(|row| row.item.id.to_string()).collect()
+}

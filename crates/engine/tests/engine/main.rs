@@ -1,0 +1,7 @@
+//! The engine against a naive model, and against scripts that read like the manual.
+
+mod driver;
+mod model;
+mod paging;
+mod properties;
+mod scripts;
