@@ -30,8 +30,8 @@ pub struct Upload {
     pub parts: Parts,
     pub bytes: Bytes,
     pub idempotency: Option<Idempotency>,
-    /// Keep this until the reply, for as long as what was made of the bytes is in memory.
-    pub share: Share,
+    /// Held until the reply, for as long as what was made of the bytes is in memory.
+    _share: Share,
 }
 
 impl FromRequest<App> for Upload {
@@ -57,7 +57,7 @@ impl FromRequest<App> for Upload {
             (bytes, share) = Node::offload(usize::MAX, move || inflate(coding, bytes, limit, share)).await?;
         }
         let idempotency = super::idempotency(&parts)?.map(|so_far| so_far.and(&bytes));
-        Ok(Self { parts, bytes, idempotency, share })
+        Ok(Self { parts, bytes, idempotency, _share: share })
     }
 }
 

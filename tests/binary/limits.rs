@@ -1,0 +1,93 @@
+//! Input past a limit, overload, and clients that stall.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use hotlist_testkit::{Hotlist, wait_for};
+use serde_json::{Value, json};
+
+use crate::{assert_refused, server};
+
+/// Sends the head of a request for `length` bytes of events, and only `sent` of them.
+fn begin_upload(server: &Hotlist, length: usize, sent: usize) -> TcpStream {
+    let mut socket = TcpStream::connect(server.url().trim_start_matches("http://")).unwrap();
+    write!(
+        socket,
+        "POST /v1/events HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n\r\n{}",
+        " ".repeat(sent)
+    )
+    .unwrap();
+    socket
+}
+
+#[test]
+fn an_oversized_request_is_refused_before_it_is_read_or_inflated() {
+    let server = server("[limits]\nrequest_bytes = 100_000");
+    let mut status = [0; 12];
+    begin_upload(&server, 1 << 40, 0).read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 413");
+    assert_refused(
+        server.post_bytes("/v1/events", "text/csv", vec![b'\n'; 20 << 20]),
+        413,
+        &["100000 bytes"],
+    );
+    let bomb = zstd::encode_all(std::io::repeat(b'\n').take(100 << 20), 1).unwrap();
+    assert_refused(
+        server.with_header("content-encoding", "zstd").post_bytes("/v1/events", "text/csv", bomb),
+        413,
+        &["100000 bytes"],
+    );
+}
+
+#[test]
+fn what_adds_up_across_requests_has_a_limit_too() {
+    let server = server("[limits]\nchannels = 2\nattribute_names = 1\nboards = 6\nopen_streams = 1");
+    server.post("/v1/items", json!({"id": 1, "channels": ["a", "b"], "attrs": {"x": 1}})).ok();
+    assert_refused(
+        server.post("/v1/items", json!([{"id": 2, "channel": "a"}, {"id": 3, "channel": "c"}])),
+        422,
+        &["2 channels"],
+    );
+    assert_refused(server.patch("/v1/items/1", json!({"attrs": {"y": 1}})), 422, &["1 attribute names"]);
+    assert_eq!(server.get("/v1/items/2").status, 404);
+
+    let board = json!({"preset": "top"});
+    assert_eq!(
+        ["six", "six", "seven"].map(|name| server.put(&format!("/v1/boards/{name}"), board.clone()).status),
+        [200, 200, 422]
+    );
+    let _open = server.request("GET", "/v1/boards/hot/stream").send().unwrap();
+    assert_refused(server.get("/v1/boards/hot/stream"), 429, &["open streams"]);
+}
+
+#[test]
+fn too_many_bytes_in_flight_get_429_while_reads_go_on() {
+    let server = server("[limits]\nin_flight_bytes = 10_000");
+    let send = || server.post_bytes("/v1/events", "application/json", format!("[{}]", " ".repeat(5000)));
+    // A promise of bytes holds nothing. Bytes that have come do.
+    let _promised = begin_upload(&server, 9000, 0);
+    send().ok();
+    let mut stalled = Vec::new();
+    let refusal = wait_for("an upload to hold its bytes", || {
+        stalled.push(begin_upload(&server, 9000, 3000));
+        Some(send()).filter(|reply| reply.status == 429)
+    });
+    assert_eq!(refusal.header("retry-after"), Some("1"));
+    server.get("/v1/boards/hot/items").ok();
+    drop(stalled);
+    wait_for("the bytes to be given back", || (send().status == 200).then_some(()));
+}
+
+#[test]
+fn a_full_state_refuses_growth_and_still_reads_hides_and_deletes() {
+    let server = server("[limits]\nstate_bytes = 200_000");
+    server.post("/v1/items", (0..10_000).map(|id| json!({"id": id})).collect::<Value>()).ok();
+    let refusal = wait_for("the state to be measured", || {
+        Some(server.post("/v1/items", json!({"id": 1}))).filter(|reply| reply.status != 200)
+    });
+    assert_refused(refusal, 507, &["state_bytes"]);
+    assert_refused(server.post("/v1/events", json!({"item": 1, "kind": "view"})), 507, &["memory"]);
+    server.patch("/v1/items/1", json!({"hidden": true})).ok();
+    server.delete("/v1/items/2").ok();
+    assert_eq!(server.get("/v1/boards/hot/items").ok()["total"], 9998);
+}
