@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod config;
 mod demo;
 mod serve;
@@ -16,11 +17,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "hotlist", version)]
 enum Command {
     Serve(serve::Serve),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(serve) => serve.run(),
+        Command::Backup(backup) => backup.run(),
+        Command::Restore(restore) => restore.run(),
     };
     outcome
         .inspect_err(|error| eprintln!("error: {error:#}"))

@@ -20,6 +20,9 @@ pub struct Serve {
     listen: SocketAddr,
     #[command(flatten)]
     storage: Storage,
+    /// A Redis or Valkey, single or Cluster, in which the nodes share titles and data
+    #[arg(long, env = "HOTLIST_REDIS", hide_env_values = true, value_name = "URL")]
+    redis: Option<String>,
     /// A TOML file with boards, kinds, keys, queues, sources and sinks
     #[arg(long, env = "HOTLIST_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -81,7 +84,9 @@ impl Serve {
             .as_ref()
             .map_or(self.storage.location(), |directory| Location::Directory(directory.path().into()));
         tracing::info!(%location, "opening the store");
-        let node = Node::open(Options { settings, limits, cache, ..Options::new(location) }).await?;
+        let node =
+            Node::open(Options { settings, limits, cache, redis: self.redis, ..Options::new(location) })
+                .await?;
         if self.demo {
             crate::demo::start(&node).await?;
         }

@@ -1,4 +1,5 @@
-//! Titles and `data`. They live in the store, several to a blob, behind a cache.
+//! Titles and `data`. They live in the store, several to a blob, behind a cache in this
+//! process (L1) and optionally one in Redis (L2).
 //!
 //! A body never changes and its key is never reused, so nothing cached is ever out of date.
 
@@ -9,13 +10,16 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use hotlist_engine::Item;
-use hotlist_model::{BlobId, BodyId, Code, Duration, Result};
+use hotlist_model::{BlobId, BodyId, Code, Duration, Error, Result};
 use hotlist_store::Store;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use serde::Deserialize;
 
+use crate::Node;
+use crate::health::CacheCounts;
+use crate::l2::L2;
 use crate::metrics::Metrics;
 
 /// A blob is closed at this size. A larger one would cost more to read for one title, and would keep
@@ -73,20 +77,47 @@ impl Default for CacheOptions {
 }
 
 type Texts = HashMap<BodyId, Arc<str>>;
-type Load = Shared<BoxFuture<'static, Result<Arc<Texts>>>>;
+type Load = Shared<BoxFuture<'static, Arc<Loaded>>>;
+
+/// The bodies that could be had, and why the others could not.
+#[derive(Default)]
+struct Loaded {
+    texts: Texts,
+    error: Option<Error>,
+}
+
+#[derive(Clone, Default)]
+struct Level {
+    hits: Counter,
+    misses: Counter,
+}
+
+impl Level {
+    fn new(metrics: &Metrics, name: &str, place: &str) -> Self {
+        let counter = |what, help| {
+            metrics.register(&format!("cache_{name}_{what}"), &format!("{help} {place}"), Counter::default())
+        };
+        Self { hits: counter("hits", "Bodies found in"), misses: counter("misses", "Bodies not found in") }
+    }
+
+    fn count(&self, hits: usize, misses: usize) {
+        self.hits.inc_by(hits as u64);
+        self.misses.inc_by(misses as u64);
+    }
+}
 
 #[derive(Clone)]
 pub struct Bodies {
     store: Store,
     cache: Cache<BodyId, Arc<str>>,
+    l2: Option<Arc<L2>>,
     /// The load that will bring each body that is on its way.
     loading: Arc<Mutex<HashMap<BodyId, Load>>>,
-    pub hits: Counter,
-    pub misses: Counter,
+    levels: [Level; 2],
 }
 
 impl Bodies {
-    pub fn new(store: Store, options: &CacheOptions, metrics: &Metrics) -> Self {
+    pub fn new(store: Store, l2: Option<L2>, options: &CacheOptions, metrics: &Metrics) -> Self {
         /// The cache's own bookkeeping for each body.
         const ENTRY_BYTES: u32 = 200;
         let mut cache = match options.max_size {
@@ -98,65 +129,104 @@ impl Bodies {
         if let Some(ttl) = options.ttl {
             cache = cache.time_to_live(ttl.min(Duration::days(3650)).into());
         }
-        let hits = metrics.register("cache_l1_hits", "Bodies found in this process", Counter::default());
-        let misses =
-            metrics.register("cache_l1_misses", "Bodies not found in this process", Counter::default());
-        Self { store, cache: cache.build(), loading: Arc::default(), hits, misses }
+        let levels = [Level::new(metrics, "l1", "this process"), Level::new(metrics, "l2", "Redis")];
+        Self { store, cache: cache.build(), l2: l2.map(Arc::new), loading: Arc::default(), levels }
     }
 
-    /// Fills in the titles and `data` of `items`, and says how many bytes they come to.
-    pub async fn fill(&self, items: Vec<&mut Item>) -> Result<usize> {
-        let (mut texts, mut missing) = (Texts::new(), Vec::new());
-        for body in items.iter().flat_map(|item| item.bodies()) {
-            match self.cache.get(&body) {
-                Some(text) => drop(texts.insert(body, text)),
-                None => missing.push(body),
-            }
-        }
-        self.hits.inc_by(texts.len() as u64);
-        self.misses.inc_by(missing.len() as u64);
-        for (body, load) in self.loads(missing) {
-            texts.extend(load.await?.get(&body).map(|text| (body, text.clone())));
-        }
-        items.into_iter().for_each(|item| item.fill(|body| texts.get(&body).map(|text| text.to_string())));
-        Ok(texts.values().map(|text| text.len()).sum())
+    pub fn counts(&self) -> CacheCounts {
+        let [(l1_hits, l1_misses), (l2_hits, l2_misses)] =
+            self.levels.each_ref().map(|level| (level.hits.get(), level.misses.get()));
+        CacheCounts { l1_hits, l1_misses, l2_hits, l2_misses, l2_up: self.l2.as_ref().map(|l2| l2.is_up()) }
     }
 
     /// The load of each of `bodies`: one that is under way, or else a new one for all the rest.
-    fn loads(&self, bodies: Vec<BodyId>) -> Vec<(BodyId, Load)> {
+    fn loads(&self, bodies: Vec<BodyId>, outage: Option<Error>) -> Vec<(BodyId, Load)> {
         let mut loading = self.loading.lock();
         let new: Vec<_> = bodies.iter().copied().filter(|body| !loading.contains_key(body)).collect();
         if !new.is_empty() {
             // In a task of its own, so that it finishes for the others if this reader gives up.
-            let task = tokio::spawn(self.clone().load(new.clone()));
-            let load = async { task.await.map_err(|_| crate::engine::stopped())? }.boxed().shared();
+            let task = tokio::spawn(self.clone().load(new.clone(), outage));
+            let ended = |_| Loaded { texts: Texts::new(), error: Some(crate::engine::stopped()) };
+            let load = task.map(move |loaded| loaded.unwrap_or_else(ended).into()).boxed().shared();
             loading.extend(new.into_iter().map(|body| (body, load.clone())));
         }
         bodies.into_iter().map(|body| (body, loading[&body].clone())).collect()
     }
 
-    async fn load(self, bodies: Vec<BodyId>) -> Result<Arc<Texts>> {
-        let texts = self.read(&bodies).await;
-        texts.iter().flatten().for_each(|(&body, text)| self.cache.insert(body, text.clone()));
+    async fn load(self, bodies: Vec<BodyId>, outage: Option<Error>) -> Loaded {
+        let mut texts = self.read_l2(&bodies).await;
+        let missing: Vec<_> = bodies.iter().copied().filter(|body| !texts.contains_key(body)).collect();
+        let Loaded { texts: stored, error } = match outage {
+            None => self.read_store(&missing).await,
+            error => Loaded { texts: Texts::new(), error },
+        };
+        if let Some(l2) = &self.l2 {
+            l2.put_many(stored.iter().map(|(&body, text)| (body, text.clone())).collect());
+        }
+        texts.extend(stored);
+        texts.iter().for_each(|(&body, text)| self.cache.insert(body, text.clone()));
         let mut loading = self.loading.lock();
         bodies.iter().for_each(|body| drop(loading.remove(body)));
-        texts.map(Arc::new)
+        Loaded { texts, error }
     }
 
-    async fn read(&self, bodies: &[BodyId]) -> Result<Texts> {
+    async fn read_l2(&self, bodies: &[BodyId]) -> Texts {
+        let Some(l2) = &self.l2 else { return Texts::new() };
+        let texts: Texts = l2.get_many(bodies).await.collect();
+        self.levels[1].count(texts.len(), bodies.len() - texts.len());
+        texts
+    }
+
+    async fn read_store(&self, bodies: &[BodyId]) -> Loaded {
         let mut ids: Vec<_> = bodies.iter().map(|body| body.blob()).collect();
         ids.sort_unstable();
         ids.dedup();
-        let blobs = self.store.blobs(&ids).await?;
+        let (blobs, error) = match self.store.blobs(&ids).await {
+            Ok(blobs) => (blobs, None),
+            Err(error) if error.code == Code::Damaged => {
+                tracing::error!(%error, "some titles or data are damaged; send their items again");
+                let mut sound = Vec::new();
+                for &id in &ids {
+                    sound.push(self.store.blobs(&[id]).await.ok().and_then(|mut one| one.pop()?));
+                }
+                (sound, Some(error))
+            }
+            Err(error) => return Loaded { texts: Texts::new(), error: Some(error) },
+        };
         let text = |&body: &BodyId| {
             let blob = blobs[ids.binary_search(&body.blob()).ok()?].as_ref()?;
-            Some((
-                body,
-                Arc::from(*postcard::from_bytes::<Vec<&str>>(blob).ok()?.get(usize::from(body.place()))?),
-            ))
+            let texts: Vec<&str> = postcard::from_bytes(blob).ok()?;
+            Some((body, Arc::from(*texts.get(usize::from(body.place()))?)))
         };
-        let gone =
-            || Code::Unavailable.error("a title has been replaced and freed since this node read the log");
-        bodies.iter().map(text).collect::<Option<_>>().ok_or_else(gone)
+        Loaded { texts: bodies.iter().filter_map(text).collect(), error }
     }
+}
+
+impl Node {
+    /// Fills in the titles and `data` of `items`, and says how many bytes they come to. On an error,
+    /// those that could be had are filled in all the same.
+    pub(crate) async fn fill(&self, items: Vec<&mut Item>) -> Result<usize> {
+        let bodies = &self.0.bodies;
+        let (mut texts, mut missing, mut error) = (Texts::new(), Vec::new(), None);
+        for body in items.iter().flat_map(|item| item.bodies()) {
+            match bodies.cache.get(&body) {
+                Some(text) => drop(texts.insert(body, text)),
+                None => missing.push(body),
+            }
+        }
+        bodies.levels[0].count(texts.len(), missing.len());
+        for (body, load) in bodies.loads(missing, self.check_log().err()) {
+            let loaded = load.await;
+            match loaded.texts.get(&body) {
+                Some(text) => drop(texts.insert(body, text.clone())),
+                None => error = Some(loaded.error.clone().unwrap_or_else(freed)),
+            }
+        }
+        items.into_iter().for_each(|item| item.fill(|body| texts.get(&body).map(|text| text.to_string())));
+        error.map_or_else(|| Ok(texts.values().map(|text| text.len()).sum()), Err)
+    }
+}
+
+fn freed() -> Error {
+    Code::Unavailable.error("a title has been replaced and freed since this node read the log")
 }

@@ -30,13 +30,12 @@ impl Clock {
         self.offset.fetch_add(by.0, Relaxed);
     }
 
-    /// Keeps to the database's clock, which times the entries of a cluster.
-    pub(crate) fn follow(&self, database: Timestamp) {
-        /// A smaller difference may be only the time that the answer took to arrive.
-        const DRIFT_MAX: Duration = Duration(100);
-        let ahead = database - self.now();
-        if !self.manual && (ahead > Duration::ZERO || ahead.0 < -DRIFT_MAX.0) {
-            self.advance(ahead);
+    /// Keeps to the database's clock, which times the entries of a cluster. It was read at some
+    /// moment between `asked_at` and now, so only a time outside those shows a difference.
+    pub(crate) fn follow(&self, database: Timestamp, asked_at: Timestamp) {
+        let now = self.now();
+        if !self.manual {
+            self.advance(database - database.clamp(asked_at.min(now), now));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytesize::ByteSize;
-use hotlist_engine::Statistics;
+use hotlist_engine::{Settings, Statistics};
 use hotlist_model::{Code, Duration, Error, Limits, Result, Timestamp};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -19,6 +19,8 @@ pub struct Health {
     state_bytes_max: u64,
     /// Whether writes that grow the state are refused: a copy of `seen.full`, for the hot path.
     is_full: AtomicBool,
+    /// A copy of whether there is a `seen.log_error`, for the hot path.
+    is_lost: AtomicBool,
     seen: Mutex<Seen>,
 }
 
@@ -30,8 +32,9 @@ struct Seen {
     engine_asked_at: Option<Timestamp>,
     /// The engine has been handed every entry from before this time.
     log_at: Timestamp,
+    /// Why the log cannot be followed.
     log_error: Option<Error>,
-    reloading: bool,
+    append_error: Option<Error>,
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -56,28 +59,49 @@ pub struct Status {
 pub struct CacheCounts {
     pub l1_hits: u64,
     pub l1_misses: u64,
+    /// Of the misses above, those that Redis had, and those that it had not or was away for.
+    pub l2_hits: u64,
+    pub l2_misses: u64,
+    /// Whether Redis is in use. Null if none is configured.
+    pub l2_up: Option<bool>,
 }
 
 impl Health {
     pub fn new(limits: &Limits, now: Timestamp) -> Self {
         let state_bytes_max = limits.state_bytes.unwrap_or_else(|| memory_bytes() / 10 * 6);
-        Self { state_bytes_max, is_full: false.into(), seen: Seen { log_at: now, ..Seen::default() }.into() }
+        Self {
+            state_bytes_max,
+            is_full: false.into(),
+            is_lost: false.into(),
+            seen: Seen { log_at: now, ..Seen::default() }.into(),
+        }
     }
 
     pub fn log_seen(&self, at: Timestamp) {
         let mut seen = self.seen.lock();
         seen.log_at = at;
-        seen.log_error.take().inspect(|_| tracing::info!("the store is back"));
+        self.is_lost.store(false, Relaxed);
+        seen.log_error.take().inspect(|_| tracing::info!("this node is following the log again"));
     }
 
-    pub fn log_failed(&self, error: &Error) {
-        if self.seen.lock().log_error.replace(error.clone()).is_none() {
-            tracing::warn!(%error, "the store has failed");
+    pub fn log_lost(&self, error: Error) {
+        let mut seen = self.seen.lock();
+        if seen.log_error.is_none() {
+            tracing::warn!(%error, "this node has stopped following the log, and refuses writes");
+        }
+        // Whatever the cause is here, another node may well take the write.
+        seen.log_error = Some(Code::Unavailable.error(error));
+        self.is_lost.store(true, Relaxed);
+    }
+
+    pub fn append_failed(&self, error: &Error) {
+        if self.seen.lock().append_error.replace(error.clone()).is_none() {
+            tracing::warn!(%error, "a write has failed");
         }
     }
 
-    pub fn set_reloading(&self, reloading: bool) {
-        self.seen.lock().reloading = reloading;
+    pub fn appended(&self) {
+        self.seen.lock().append_error.take().inspect(|_| tracing::info!("writes succeed again"));
     }
 }
 
@@ -90,16 +114,30 @@ fn memory_bytes() -> u64 {
 
 /// Measures the state twice a second. If the log is idle, it also gives the state the passing time
 /// in which to drop what has run out.
-pub async fn watch(node: Node) {
+pub async fn watch(node: Node, settings: Settings) {
+    let (mut overruled, mut behind) = (false, false);
     loop {
         sleep(WATCH_PERIOD).await;
         let Ok(stamp) = node.measure().await else { return };
+        if rises(&mut overruled, *node.catalog().settings() != settings) {
+            tracing::warn!(
+                "a node with another configuration has started, and its settings are now in force"
+            );
+        }
+        if rises(&mut behind, stamp - node.now() > STALENESS_MAX) {
+            tracing::warn!(until = %stamp, "the clock is behind the log, so time stands still");
+        }
         let period = node.catalog().tidy_period();
         if node.now().floor(period) > stamp.floor(period) {
             // A failure shows in the health of the log.
             node.write([], None).await.ok();
         }
     }
+}
+
+/// Notes a condition, and says whether it has just come true.
+fn rises(was: &mut bool, is: bool) -> bool {
+    !std::mem::replace(was, is) && is
 }
 
 impl Node {
@@ -114,7 +152,7 @@ impl Node {
                 "the state has filled its {budget} of memory: delete items, set `retention`, or raise `limits.state_bytes`"
             ))
         } else {
-            (!self.0.store.has_room()).then(|| "the disk is nearly full: free some of it".to_owned())
+            (!self.has_room_on_disk()).then(|| "the disk is nearly full: free some of it".to_owned())
         };
         health.is_full.store(full.is_some(), Relaxed);
         let mut seen = health.seen.lock();
@@ -133,6 +171,13 @@ impl Node {
         }
     }
 
+    /// Fails while the log cannot be followed, so that no request waits for a store that is away.
+    pub(crate) fn check_log(&self) -> Result<()> {
+        let health = &self.0.health;
+        let error = health.is_lost.load(Relaxed).then(|| health.seen.lock().log_error.clone());
+        error.flatten().map_or(Ok(()), Err)
+    }
+
     /// The time up to which the engine has been handed every node's writes.
     pub(crate) fn known_at(&self) -> Timestamp {
         if self.0.store.is_shared() { self.0.health.seen.lock().log_at } else { Timestamp::MAX }
@@ -148,8 +193,7 @@ impl Node {
         let (staleness, seen) = (self.staleness(), self.0.health.seen.lock());
         let problem = match &seen.log_error {
             _ if self.0.closing.is_cancelled() => "the node is shutting down".to_owned(),
-            Some(error) if error.code != Code::StorageFull => format!("the store has failed: {error}"),
-            _ if seen.reloading => "the node is loading its state afresh".to_owned(),
+            Some(error) => error.message.clone(),
             _ if staleness > STALENESS_MAX => {
                 format!("lists have not been refreshed for {}s", staleness.0 / 1000)
             }
@@ -163,16 +207,17 @@ impl Node {
         timeout(WATCH_PERIOD, self.measure()).await.ok();
         let Self(node) = self;
         let (readiness, statistics) = (self.readiness(), node.health.seen.lock().statistics.clone());
+        let append_error = node.health.seen.lock().append_error.clone();
         Status {
             version: env!("CARGO_PKG_VERSION"),
             ready: readiness.is_ok(),
-            problem: readiness.and(self.check_room()).err().map(|error| error.message),
+            problem: readiness.and(self.check_room()).err().or(append_error).map(|error| error.message),
             staleness_seconds: self.staleness().as_seconds(),
             seq: node.engine.published.position.borrow().seq,
             checkpoints: node.metrics.checkpoints.get(),
             checkpointing: node.checkpoints.is_writing(),
             statistics,
-            cache: CacheCounts { l1_hits: node.bodies.hits.get(), l1_misses: node.bodies.misses.get() },
+            cache: node.bodies.counts(),
         }
     }
 

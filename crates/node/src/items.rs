@@ -71,7 +71,7 @@ impl Node {
 
     pub async fn item(&self, id: &OwnedId) -> Result<Item> {
         let mut item = self.existing(id).await?;
-        self.0.bodies.fill(vec![&mut item]).await?;
+        self.fill(vec![&mut item]).await?;
         Ok(item)
     }
 
@@ -80,7 +80,7 @@ impl Node {
         self.sync().await.ok();
         let mut items: Vec<_> =
             self.query(move |state| ids.iter().filter_map(|id| state.item(id.id())).collect()).await?;
-        self.0.bodies.fill(items.iter_mut().collect()).await?;
+        self.fill(items.iter_mut().collect()).await?;
         Ok(items)
     }
 

@@ -25,6 +25,7 @@ mod events;
 mod health;
 mod items;
 pub mod jobs;
+mod l2;
 mod lists;
 mod log;
 mod metrics;
@@ -44,7 +45,7 @@ pub use hotlist_queue::{
     Cause, DeadMessage, DeadPage, Key, Lease, Leased, MessageId, Sent, Settings as QueueSettings, Verdict,
 };
 pub use hotlist_store::Location;
-use hotlist_store::Store;
+pub use hotlist_store::{Copied, Store, back_up, restore};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -57,6 +58,7 @@ use self::engine::Engine;
 use self::health::Health;
 pub use self::health::Status;
 use self::jobs::Jobs;
+use self::l2::L2;
 pub use self::lists::Head;
 use self::lists::Heads;
 use self::log::{Checkpoints, Log};
@@ -70,6 +72,8 @@ pub struct Options {
     pub settings: Settings,
     pub limits: Limits,
     pub cache: CacheOptions,
+    /// The URL of a Redis that holds titles and `data` for all nodes.
+    pub redis: Option<String>,
     pub clock: Clock,
 }
 
@@ -77,7 +81,7 @@ impl Options {
     /// The defaults, with the data at `location`.
     pub fn new(location: Location) -> Self {
         let (settings, limits, cache) = Default::default();
-        Self { location, settings, limits, cache, clock: Clock::system() }
+        Self { location, settings, limits, cache, redis: None, clock: Clock::system() }
     }
 }
 
@@ -110,13 +114,24 @@ struct Parts {
 impl Node {
     /// Opens the store, recovers the state from it, and logs the settings if they have changed.
     pub async fn open(options: Options) -> Result<Self> {
-        let Options { location, settings, limits, cache, clock } = options;
-        let store = Store::open(&location).await?;
-        let recovered = match log::recover(&store).await {
+        Self::open_on(Store::open(&options.location).await?, options).await
+    }
+
+    /// The same on a store that is open already, which the node will close.
+    pub async fn open_on(store: Store, options: Options) -> Result<Self> {
+        let Options { location, settings, limits, cache, redis, clock } = options;
+        let recover = async {
+            let l2 = match redis {
+                Some(url) => Some(L2::open(&url).await?),
+                None => None,
+            };
+            Ok((l2, log::recover(&store).await.map_err(|error| error.at(location))?))
+        };
+        let (l2, recovered) = match recover.await {
             Ok(recovered) => recovered,
             Err(error) => {
                 store.close().await;
-                return Err(error.at(location));
+                return Err(error);
             }
         };
         let metrics = Metrics::new();
@@ -124,7 +139,7 @@ impl Node {
         let node = Self(Arc::new(Parts {
             engine: Engine::start(recovered.state, recovered.reader.position),
             checkpoints: Checkpoints::new(recovered.progress),
-            bodies: Bodies::new(store.clone(), &cache, &metrics),
+            bodies: Bodies::new(store.clone(), l2, &cache, &metrics),
             heads: Heads::default(),
             queue_metrics: QueueMetrics::new(&metrics).into(),
             fan_out_bytes: AtomicUsize::new(0),
@@ -139,12 +154,19 @@ impl Node {
             clock,
         }));
         tokio::spawn(log::commit(node.clone(), recovered.reader, inbox));
-        if let Err(error) = node.configure(settings).await {
+        // Following the log once sets the clock by the database's.
+        if let Err(error) = async {
+            node.sync().await?;
+            node.configure(settings.clone()).await
+        }
+        .await
+        {
             node.close().await;
             return Err(error);
         }
         node.spawn(log::checkpoint_when_due(node.clone()));
-        node.spawn(health::watch(node.clone()));
+        node.spawn(log::squeeze_when_cramped(node.clone()));
+        node.spawn(health::watch(node.clone(), settings));
         node.spawn(queues::sweep(node.clone()));
         Ok(node)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hotlist_engine::{BoardSpec, Explanation, ListQuery, Page, Selection, State};
-use hotlist_model::{Duration, Error, OwnedId, Result, Timestamp, limits};
+use hotlist_model::{Code, Duration, Error, OwnedId, Result, Timestamp, limits};
 use moka::future::Cache;
 use moka::ops::compute::Op;
 
@@ -67,7 +67,9 @@ impl Node {
         self.check_page(&query)?;
         if query.fresh {
             self.sync().await?;
-            return Box::pin(self.rank(board.to_owned(), query)).await;
+            let head = Box::pin(self.rank(board.to_owned(), query)).await?;
+            let incomplete = || Code::Unavailable.error("some titles or data could not be loaded");
+            return if head.page.incomplete { Err(incomplete()) } else { Ok(head) };
         }
         let (key, epoch, now) = ((board.to_owned(), query), self.0.engine.published.epoch(), self.now());
         match self.0.heads.0.get(&key).await {
@@ -88,7 +90,14 @@ impl Node {
         let mut task = tokio::spawn(async move {
             let entry = node.0.heads.0.entry(key.clone()).and_try_compute_with(async |head| match head {
                 Some(head) if head.value().is_current(epoch, now) => Ok(Op::Nop),
-                _ => node.rank(key.0, key.1).await.map(Op::Put),
+                old => node.rank(key.0, key.1).await.map(|new| {
+                    // While the store is away, an older page with its titles is the better one.
+                    let is_better = |old: &Head| old.epoch >= epoch && !old.page.incomplete;
+                    let keeps = new.page.incomplete
+                        && node.check_log().is_err()
+                        && old.is_some_and(|old| is_better(old.value()));
+                    if keeps { Op::Nop } else { Op::Put(new) }
+                }),
             });
             Ok(entry.await?.unwrap().into_value())
         });
@@ -101,10 +110,18 @@ impl Node {
     }
 
     async fn rank(&self, board: String, query: ListQuery) -> Result<Arc<Head>> {
-        self.head(move |state, now| {
-            Ok((state.list(&board, &query, now)?, state.catalog().board(&board)?.refresh()))
-        })
-        .await
+        let (board, query) = (Arc::new(board), Arc::new(query));
+        let attempt = || {
+            let (board, query) = (board.clone(), query.clone());
+            self.head(move |state, now| {
+                Ok((state.list(&board, &query, now)?, state.catalog().board(&board)?.refresh()))
+            })
+        };
+        // Another node may have saved the board, or freed a title, a moment ago.
+        let head = attempt().await;
+        let is_behind =
+            head.as_ref().map_or_else(|error| error.code == Code::NotFound, |head| head.page.incomplete);
+        if is_behind && self.sync().await.is_ok() { attempt().await } else { head }
     }
 
     /// A page of a board that is not saved.
@@ -127,7 +144,9 @@ impl Node {
         let ((mut page, refresh), epoch, now) = ranked.await??;
         let ranked_at = page.as_of.min(now);
         page.as_of = page.as_of.min(known_at);
-        let bytes = self.0.bodies.fill(page.items.iter_mut().map(|row| &mut row.item).collect()).await?;
+        let filled = self.fill(page.items.iter_mut().map(|row| &mut row.item).collect()).await;
+        page.incomplete = filled.is_err();
+        let bytes = filled.unwrap_or(usize::MAX);
         Ok(Self::offload(bytes, move || Head::new(page, epoch, ranked_at, refresh)).await.into())
     }
 

@@ -1,9 +1,9 @@
 //! The list of checkpoints, and the claim to write the next.
 
-use hotlist_model::{BlobId, Duration, Result};
+use hotlist_model::{BlobId, Code, Duration, Result};
 
 use crate::pool::Session;
-use crate::{Store, blob};
+use crate::{Position, Store, blob};
 
 /// A claim only saves work: two checkpoints at once would both be sound.
 const CLAIM_LIFE: Duration = Duration::minutes(1);
@@ -36,8 +36,15 @@ impl Store {
     }
 
     /// Names the manifest and `staged` at the head, frees the claim, and keeps the newest two.
-    pub async fn publish(&self, checkpoint: Checkpoint, staged: &[BlobId]) -> Result<()> {
+    /// `last` is the last entry that went into the checkpoint, and must still be in the log: after
+    /// a failover or a restore, a checkpoint of another history would have the wrong blobs trimmed.
+    pub async fn publish(&self, checkpoint: Checkpoint, staged: &[BlobId], last: Position) -> Result<()> {
         let (_turn, mut session) = self.begin_chore().await?;
+        let sql =
+            format!("SELECT 1 FROM hotlist_log WHERE seq = {} AND id = {}", last.seq, last.id.cast_signed());
+        if session.execute(sql).await?.is_empty() {
+            return Err(Code::Conflict.error("the checkpoint is of entries that are no longer in the log"));
+        }
         blob::name(&mut session, [staged, &[checkpoint.manifest]].concat()).await?;
         let (seq, manifest, claimant) = (checkpoint.seq, checkpoint.manifest.0, self.0.claimant);
         let sql = format!(
@@ -48,6 +55,15 @@ impl Store {
                 WHERE seq NOT IN (SELECT seq FROM hotlist_checkpoints ORDER BY seq DESC LIMIT 2)"
         );
         session.execute(sql).await?;
+        session.commit().await
+    }
+
+    /// Takes a damaged checkpoint off the list, so that it does not count as one of the two.
+    pub async fn withdraw(&self, checkpoint: Checkpoint) -> Result<()> {
+        let (_turn, mut session) = self.begin_chore().await?;
+        session
+            .execute(format!("DELETE FROM hotlist_checkpoints WHERE manifest = {}", checkpoint.manifest.0))
+            .await?;
         session.commit().await
     }
 }

@@ -79,10 +79,10 @@ impl Store {
         self.directory().is_none()
     }
 
-    /// Whether the store can take more and still have room to checkpoint and trim. It costs one
-    /// system call. PostgreSQL does not tell how full its disk is, so there it is always true.
-    pub fn has_room(&self) -> bool {
-        self.directory().is_none_or(sqlite::Directory::has_room)
+    /// Whether the store can take more and still have room for a checkpoint of this size. PostgreSQL
+    /// does not tell how full its disk is, so there it is always true.
+    pub fn has_room(&self, checkpoint_bytes: u64) -> bool {
+        self.directory().is_none_or(|directory| directory.has_room(checkpoint_bytes))
     }
 
     /// Waits for the calls under way, and frees the directory. Later calls fail.

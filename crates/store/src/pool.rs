@@ -64,7 +64,7 @@ impl Pool {
     }
 
     pub async fn session(&self) -> Result<Session<'_>> {
-        let permit = self.backend.in_time(self.permits.acquire()).await?;
+        let permit = in_time(self.backend.call_time_max(), self.permits.acquire()).await?;
         let permit = permit.map_err(|_| Code::Unavailable.error("the store is closed"))?;
         let connection = self.idle.lock().pop().filter(|connection| self.backend.is_current(connection));
         Ok(Session { pool: self, connection, in_transaction: false, _permit: permit })
@@ -107,14 +107,17 @@ impl Backend {
         }
     }
 
-    async fn in_time<T>(&self, call: impl Future<Output = T>) -> Result<T> {
-        let limit: Duration = match self {
+    fn call_time_max(&self) -> Duration {
+        match self {
             Self::Directory(_) | Self::File(_) => sqlite::CALL_TIME_MAX,
             Self::Postgres(_) => postgres::CALL_TIME_MAX,
-        };
-        let late = |_| Code::Unavailable.error(format_args!("the database gave no answer in {limit:?}"));
-        timeout(limit, call).await.map_err(late)
+        }
     }
+}
+
+async fn in_time<T>(limit: Duration, call: impl Future<Output = T>) -> Result<T> {
+    let late = |_| Code::Unavailable.error(format_args!("the database gave no answer in {limit:?}"));
+    timeout(limit, call).await.map_err(late)
 }
 
 impl Session<'_> {
@@ -184,7 +187,8 @@ impl Session<'_> {
                 None => Box::pin(backend.connect()).await?,
             };
             let statement = fault::inflict(self.pool.faults.as_ref(), connection.run(&sql, arguments));
-            match backend.in_time(statement).await.flatten() {
+            let limit = if may_repeat { postgres::WAKE_TIME_MAX } else { backend.call_time_max() };
+            match in_time(limit, statement).await.flatten() {
                 Ok(rows) => {
                     self.connection = Some(connection);
                     return Ok(rows);

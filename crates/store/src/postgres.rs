@@ -12,6 +12,9 @@ const CONNECT_TIME_MAX: Duration = Duration::from_secs(5);
 /// Longer than the server's own limits below, so that it only ends calls on a dead network.
 pub const CALL_TIME_MAX: Duration = Duration::from_secs(10);
 
+/// A connection that has lain idle is replaced if it does not answer within this.
+pub const WAKE_TIME_MAX: Duration = Duration::from_secs(2);
+
 /// Settings go with each transaction, since PgBouncer keeps none between them. A node that freezes
 /// while it holds the head holds up every other, until the idle timeout throws it out.
 pub const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE;

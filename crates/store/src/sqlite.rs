@@ -21,7 +21,7 @@ pub const CALL_TIME_MAX: Duration = Duration::from_secs(60);
 const PAGE_BYTES: u64 = 16 << 10;
 /// The write-ahead log is moved into the database once it holds about this much.
 const WAL_BYTES: u64 = 32 << 20;
-/// Left free for the write-ahead log, a checkpoint, and the writes that shrink the state.
+/// Left free for the write-ahead log, and the writes that shrink the state.
 const RESERVE_BYTES: u64 = 256 << 20;
 
 pub struct Directory {
@@ -66,11 +66,12 @@ impl Directory {
         options(&self.path).connect().await.map_err(error)
     }
 
-    pub fn has_room(&self) -> bool {
+    pub fn has_room(&self, checkpoint_bytes: u64) -> bool {
         // A file system that cannot tell is left to refuse the write itself.
         let Ok(disk) = fs4::statvfs(&self.path) else { return true };
         let (free, reserve) = (disk.available_space(), RESERVE_BYTES.min(disk.total_space() / 4));
-        free >= reserve / 2 && free + self.reusable_bytes.load(Relaxed) >= reserve
+        // The write-ahead log has no use for the database's free pages.
+        free >= reserve / 8 && free + self.reusable_bytes.load(Relaxed) >= reserve + checkpoint_bytes
     }
 }
 

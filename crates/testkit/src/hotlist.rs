@@ -19,7 +19,8 @@ pub struct Hotlist {
 }
 
 pub struct HotlistBuilder {
-    binary: PathBuf,
+    /// The program to run, and its arguments up to `serve`.
+    program: Vec<OsString>,
     arguments: Vec<OsString>,
     environment: Vec<(String, String)>,
     directory: TempDir,
@@ -35,6 +36,12 @@ impl HotlistBuilder {
     /// More arguments. Unless they say where the data goes, it goes to a temporary directory.
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned()));
+        self
+    }
+
+    /// Runs it under a command such as `strace -D`, which must leave it with the process id.
+    pub fn under(mut self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.program.splice(..0, command.into_iter().map(|word| word.as_ref().to_owned()));
         self
     }
 
@@ -65,8 +72,12 @@ impl HotlistBuilder {
     fn command(&self) -> Command {
         let lacks =
             |flags: &[&str]| !self.arguments.iter().any(|argument| flags.iter().any(|flag| argument == flag));
-        let mut command = Command::new(&self.binary);
-        command.arg("serve").args(&self.arguments).envs(self.environment.iter().cloned());
+        let mut command = Command::new(&self.program[0]);
+        command
+            .args(&self.program[1..])
+            .arg("serve")
+            .args(&self.arguments)
+            .envs(self.environment.iter().cloned());
         if lacks(&["--listen"]) {
             command.args(["--listen", "127.0.0.1:0"]);
         }
@@ -109,7 +120,12 @@ impl Hotlist {
 
     pub fn builder(binary: impl Into<PathBuf>) -> HotlistBuilder {
         let directory = TempDir::with_prefix("hotlist-").unwrap();
-        HotlistBuilder { binary: binary.into(), arguments: Vec::new(), environment: Vec::new(), directory }
+        HotlistBuilder {
+            program: vec![binary.into().into()],
+            arguments: Vec::new(),
+            environment: Vec::new(),
+            directory,
+        }
     }
 
     /// A client for another thread. It does not follow a restart to a new port.

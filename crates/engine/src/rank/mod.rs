@@ -65,6 +65,9 @@ pub struct Page {
     pub next_cursor: Option<String>,
     /// The list holds every write before this time.
     pub as_of: Timestamp,
+    /// Present if some titles or `data` could not be loaded, and so are null.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -125,7 +128,13 @@ impl State {
             }
         };
         let items = places.iter().zip(first_rank..).map(row).collect();
-        Ok(Page { items, total: list.total(), next_cursor: more.then(|| cursor.encode(subject)), as_of })
+        Ok(Page {
+            items,
+            total: list.total(),
+            next_cursor: more.then(|| cursor.encode(subject)),
+            as_of,
+            incomplete: false,
+        })
     }
 
     /// `board` and the boards that continue it, each with the time at which to score it.

@@ -22,6 +22,8 @@ const LOG_WEIGHT_MAX: u64 = 384 << 20;
 const QUIET_PERIOD: Duration = Duration::from_secs(3600);
 /// A log that is shorter than this is replayed sooner than a checkpoint would be written.
 const CLOSING_WEIGHT_MIN: u64 = 16 << 20;
+/// How often to try to free some of a disk that is nearly full.
+const SQUEEZE_PERIOD: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// How much an entry counts toward the next checkpoint: its bytes, and the cost of replaying it.
@@ -54,12 +56,18 @@ impl Progress {
 pub struct Checkpoints {
     progress: Mutex<Progress>,
     due: Notify,
+    cramped: Notify,
     writing: tokio::sync::Mutex<()>,
 }
 
 impl Checkpoints {
     pub fn new(progress: Progress) -> Self {
-        Self { progress: progress.into(), due: Notify::new(), writing: Default::default() }
+        Self {
+            progress: progress.into(),
+            due: Notify::new(),
+            cramped: Notify::new(),
+            writing: Default::default(),
+        }
     }
 
     pub fn restart(&self, progress: Progress) {
@@ -94,18 +102,49 @@ pub async fn checkpoint_when_due(node: Node) {
     }
 }
 
+/// Most of what is on a disk that fills up is often log, which two checkpoints in a row let go.
+pub async fn squeeze_when_cramped(node: Node) {
+    loop {
+        node.0.checkpoints.cramped.notified().await;
+        for _ in 0..2 {
+            // The empty write gives each checkpoint an entry of its own.
+            if let Err(error) = async {
+                node.write([], None).await?;
+                node.checkpoint().await
+            }
+            .await
+            {
+                tracing::warn!(%error, "no room was made on the disk");
+                break;
+            }
+        }
+        tokio::time::sleep(SQUEEZE_PERIOD).await;
+    }
+}
+
 impl Node {
+    /// Whether the disk can take more. If not, the node sets about making room.
+    pub(crate) fn has_room_on_disk(&self) -> bool {
+        let checkpoint_bytes = self.0.checkpoints.progress.lock().checkpoint_bytes;
+        let has_room = self.0.store.has_room(checkpoint_bytes);
+        if !has_room {
+            self.0.checkpoints.cramped.notify_waiters();
+        }
+        has_room
+    }
+
     /// Writes a checkpoint now, while writes go on, and trims the store behind the one before.
     pub async fn checkpoint(&self) -> Result<()> {
         let Self(node) = self;
         let _writing = node.checkpoints.writing.lock().await;
+        self.check_log()?;
         self.claim_checkpoint().await?;
         let covered = node.checkpoints.progress.lock().log_weight;
         let mut staging = Staging::new(&node.store);
         let manifest = self.stage_state(&mut staging).await?;
         let checkpoint = Checkpoint { seq: manifest.start.seq, manifest: BlobId::fresh() };
         staging.add(&[(checkpoint.manifest, encode_versioned(&manifest, 0))]).await?;
-        node.store.publish(checkpoint, &manifest.pieces).await?;
+        node.store.publish(checkpoint, &manifest.pieces, manifest.end).await?;
         staging.ids.clear();
 
         let log_weight = node.checkpoints.progress.lock().log_weight.saturating_sub(covered);
@@ -172,14 +211,14 @@ impl Node {
             }
         }
         let published = &self.0.engine.published;
-        let end_seq = published.position.borrow().seq;
+        let end = *published.position.borrow();
         if published.generation() != generation {
             return Err(Code::Unavailable.error("the state was loaded afresh meanwhile"));
         }
         staging.add_pieces(unstaged.freeze()).await?;
         Ok(Manifest {
             start,
-            end_seq,
+            end,
             pieces: staging.ids.clone(),
             section_bytes,
             live: live.into_iter().collect(),

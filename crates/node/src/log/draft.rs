@@ -80,6 +80,7 @@ pub struct Draft<'a> {
 
 impl Draft<'_> {
     pub async fn push(&mut self, Encoded { command, bytes }: Encoded) -> Result<()> {
+        self.node.check_log()?;
         let part = if self.inline_bytes + bytes.len() <= TRANSACTION_BYTES {
             self.inline_bytes += bytes.len();
             Part::Inline(bytes)
@@ -93,6 +94,7 @@ impl Draft<'_> {
 
     /// Adds a blob that the commands refer to.
     pub async fn attach(&mut self, id: BlobId, bytes: Bytes) -> Result<()> {
+        self.node.check_log()?;
         self.blob_bytes += bytes.len();
         self.blobs.push((id, bytes));
         if self.blob_bytes >= TRANSACTION_BYTES {
@@ -105,6 +107,7 @@ impl Draft<'_> {
     /// Logs the write, and gives its outcome once it is on disk and applied.
     pub async fn commit(self, idempotency: Option<Idempotency>) -> Result<Outcome> {
         let Self { node, commands, parts, blobs, inline_bytes, blob_bytes, staging } = self;
+        node.check_log()?;
         let (write, record) = (Write { idempotency, commands }, Record { idempotency, commands: parts });
         node.0.log.submit(Pending { write, record, blobs, staging, bytes: inline_bytes + blob_bytes }).await
     }

@@ -12,7 +12,7 @@ pub struct Manifest {
     /// Where the snapshot was taken, and so where the replay begins.
     pub start: Position,
     /// Where the last shard was encoded. The state is whole once the replay has come this far.
-    pub end_seq: u64,
+    pub end: Position,
     /// The snapshot and then each shard, end to end, cut up among blobs.
     pub pieces: Vec<BlobId>,
     pub section_bytes: Vec<usize>,

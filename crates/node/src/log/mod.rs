@@ -4,12 +4,13 @@
 mod checkpoint;
 mod commit;
 mod draft;
+mod follow;
 mod manifest;
 mod reader;
 mod record;
 mod recover;
 
-pub use self::checkpoint::{Checkpoints, checkpoint_when_due};
+pub use self::checkpoint::{Checkpoints, checkpoint_when_due, squeeze_when_cramped};
 pub use self::commit::{Log, commit};
 pub use self::draft::{Draft, Encoded};
 pub use self::recover::recover;

@@ -16,19 +16,28 @@ pub struct Recovered {
 }
 
 pub async fn recover(store: &Store) -> Result<Recovered> {
-    let checkpoints = store.checkpoints().await?;
-    let mut damage = None;
-    // The log is trimmed only behind the older of two checkpoints, so the last resort may be there.
-    for checkpoint in checkpoints.iter().copied().map(Some).chain([None]) {
-        match recover_from(store, checkpoint).await {
-            Err(error) if error.code == Code::Damaged => _ = damage.get_or_insert(error),
-            recovered => {
-                damage.inspect(|error| tracing::warn!(%error, "recovered from further back"));
-                return recovered;
+    let mut checkpoints = store.checkpoints().await?;
+    // The log is trimmed only behind the older of two checkpoints, so the last resort is its start.
+    let mut damage = Vec::new();
+    while damage.len() <= checkpoints.len() {
+        match recover_from(store, checkpoints.get(damage.len()).copied()).await {
+            Ok(recovered) => {
+                for (&checkpoint, error) in checkpoints.iter().zip(damage) {
+                    tracing::warn!(%error, "recovered from further back");
+                    store.withdraw(checkpoint).await.ok();
+                }
+                return Ok(recovered);
             }
+            Err(error) if error.code == Code::Damaged => damage.push(error),
+            Err(error) => return Err(error),
+        }
+        // What looks like damage may be another node's trimming.
+        let newer = store.checkpoints().await?;
+        if newer != checkpoints {
+            (checkpoints, damage) = (newer, Vec::new());
         }
     }
-    Err(damage.expect("each try has failed"))
+    Err(damage.remove(0))
 }
 
 async fn recover_from(store: &Store, checkpoint: Option<Checkpoint>) -> Result<Recovered> {
@@ -39,7 +48,7 @@ async fn recover_from(store: &Store, checkpoint: Option<Checkpoint>) -> Result<R
         (state, manifest) = restore(store, checkpoint)
             .await
             .map_err(|e| e.at(format_args!("checkpoint {}", checkpoint.seq)))?;
-        (position, end_seq) = (manifest.start, manifest.end_seq);
+        (position, end_seq) = (manifest.start, manifest.end.seq);
         progress = Progress { seq: checkpoint.seq, checkpoint_bytes: manifest.bytes(), log_weight: 0 };
     }
 

@@ -18,11 +18,11 @@ async fn data_moves_between_the_databases() {
     let mut store = Store::open(&from).await.unwrap();
     let (manifest, unnamed) = (BlobId::fresh(), BlobId::fresh());
     let blobs: Vec<_> = (0..100).map(|length| (BlobId::fresh(), noise(length))).collect();
-    store.append(payload("trimmed")).await.unwrap();
+    let first = store.append(payload("trimmed")).await.unwrap().position;
     store.append(Append { blobs: blobs.clone(), ..payload("kept") }).await.unwrap();
     store.stage(manifest, noise(9)).await.unwrap();
     store.stage(unnamed, noise(9)).await.unwrap();
-    store.publish(Checkpoint { seq: 1, manifest }, &[]).await.unwrap();
+    store.publish(Checkpoint { seq: 1, manifest }, &[], first).await.unwrap();
     store.trim(1, &HashSet::new()).await.unwrap();
     let (ids, bytes): (Vec<_>, Vec<_>) = blobs.into_iter().map(|(id, bytes)| (id, Some(bytes))).unzip();
 

@@ -143,15 +143,21 @@ async fn checkpoints_trim(store: &Store, location: &Location) {
     let (mut bodies, mut checkpoints) = (Vec::new(), Vec::new());
     for seq in 1..=3 {
         let (body, manifest) = (BlobId::fresh(), BlobId::fresh());
-        store.append(Append { blobs: vec![(body, noise(9))], ..payload(&seq.to_string()) }).await.unwrap();
+        let append = Append { blobs: vec![(body, noise(9))], ..payload(&seq.to_string()) };
+        let last = store.append(append).await.unwrap().position;
         assert!(store.claim_checkpoint().await.unwrap());
         store.stage(manifest, noise(9)).await.unwrap();
-        store.publish(Checkpoint { seq, manifest }, &[manifest]).await.unwrap();
+        let forked = Position { seq, id: !last.id };
+        assert!(store.publish(Checkpoint { seq, manifest }, &[], forked).await.is_err());
+        assert!(store.publish(Checkpoint { seq, manifest }, &[BlobId::fresh()], last).await.is_err());
+        store.publish(Checkpoint { seq, manifest }, &[], last).await.unwrap();
         bodies.push(body);
         checkpoints.push(Checkpoint { seq, manifest });
     }
-    assert!(store.publish(Checkpoint { seq: 4, manifest: BlobId::fresh() }, &[]).await.is_err());
     assert_eq!(store.checkpoints().await.unwrap(), [checkpoints[2], checkpoints[1]]);
+
+    store.withdraw(checkpoints[2]).await.unwrap();
+    assert_eq!(store.checkpoints().await.unwrap(), [checkpoints[1]]);
 
     let [abandoned, recent] = [(); 2].map(|()| BlobId::fresh());
     store.stage(abandoned, noise(9)).await.unwrap();

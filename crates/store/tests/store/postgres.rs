@@ -28,7 +28,8 @@ async fn nodes_start_together_and_share_one_log() {
         });
     }
     let stores = nodes.join_all().await;
-    assert_eq!(chain(&stores[0]).await.len(), 80);
+    let log = chain(&stores[0]).await;
+    assert_eq!(log.len(), 80);
 
     assert!(stores[0].claim_checkpoint().await.unwrap());
     assert!(!stores[1].claim_checkpoint().await.unwrap());
@@ -36,7 +37,7 @@ async fn nodes_start_together_and_share_one_log() {
     assert!(stores[1].claim_checkpoint().await.unwrap());
     let manifest = BlobId::fresh();
     stores[1].stage(manifest, noise(1)).await.unwrap();
-    stores[1].publish(Checkpoint { seq: 80, manifest }, &[]).await.unwrap();
+    stores[1].publish(Checkpoint { seq: 80, manifest }, &[], log[79].position).await.unwrap();
     assert!(stores[2].claim_checkpoint().await.unwrap());
 }
 
