@@ -9,8 +9,8 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use hotlist_formats::Mapping;
 use hotlist_http::Keys;
-use hotlist_model::{Counting, Duration, Error, Kinds, Limits, Result, Zone};
-use hotlist_node::{BoardSpec, CacheOptions, Catalog, Settings};
+use hotlist_model::{Counting, Duration, Error, Kinds, Limits, Result, Zone, limits};
+use hotlist_node::{BoardSpec, CacheOptions, Catalog, QueueSettings, Settings};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -33,6 +33,7 @@ struct File {
     retention: Option<Spanned<Duration>>,
     kinds: BTreeMap<String, Spanned<KindSpec>>,
     boards: BTreeMap<String, Spanned<BoardSpec>>,
+    queues: BTreeMap<String, Spanned<QueueSettings>>,
     keys: Keys,
     mappings: BTreeMap<String, Spanned<Mapping>>,
     cache: CacheOptions,
@@ -111,6 +112,11 @@ impl Config {
             catalog.configured(&settings).map_err(fault(spec))?;
         }
         catalog = catalog.configured(&settings).map_err(|error| Fault(None, error.message))?;
+        for (name, queue) in &file.queues {
+            limits::check_name(name).and_then(|()| queue.get_ref().check()).map_err(fault(queue))?;
+            settings.queues.insert(name.clone(), queue.get_ref().clone());
+            limits::check("queues", settings.queues.len(), file.limits.queues).map_err(fault(queue))?;
+        }
         for (name, spec) in &file.boards {
             catalog.compile(name, spec.get_ref(), &file.limits).map_err(fault(spec))?;
             settings.boards.insert(name.clone(), spec.get_ref().clone());

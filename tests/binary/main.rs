@@ -4,6 +4,7 @@ mod access;
 mod ingest;
 mod limits;
 mod lists;
+mod queues;
 
 use hotlist_testkit::{Client, Hotlist, Reply};
 use serde_json::Value;

@@ -14,7 +14,7 @@ use crate::text::{self, Window};
 use crate::{Format, csv};
 
 /// A piece of text stays in a core's cache between being cut and being read.
-const PIECE_BYTES: usize = 512 << 10;
+pub const PIECE_BYTES: usize = 512 << 10;
 const PIECE_ROWS: usize = 65_536;
 
 /// What the start of the input says about all its pieces.
@@ -36,6 +36,15 @@ enum Rows {
 }
 
 impl<Field: Clone + Ord> Form<Field> {
+    /// The fields that have a column. In JSON each row says for itself.
+    pub fn fields(&self) -> Vec<Field> {
+        match self {
+            Self::Ndjson(_) | Self::Json(_) => Vec::new(),
+            Self::Csv(header) => header.layout.fields.iter().map(|(field, _)| field.clone()).collect(),
+            Self::Arrow(header) => header.fields.clone(),
+        }
+    }
+
     /// Reads a piece into an empty table.
     pub fn read<'a, T: Table<'a, Field = Field>>(&self, mut table: T, piece: &Piece) -> Result<T::Batch> {
         let first_row = piece.first_row;

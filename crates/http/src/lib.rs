@@ -9,6 +9,7 @@ mod items;
 mod lists;
 mod openapi;
 mod operations;
+mod queues;
 mod request;
 mod server;
 
@@ -70,6 +71,7 @@ fn router() -> Router<App> {
         boards::routes(),
         lists::routes(),
         blocklists::routes(),
+        queues::routes(),
         operations::routes(),
     ];
     openapi::publish(routes.into_iter().fold(Routes::new(), Routes::merge))

@@ -15,7 +15,7 @@ use crate::table::Table;
 
 /// The fields of a stream, in the order of the columns that are read from it.
 pub struct Header<Field> {
-    fields: Vec<Field>,
+    pub fields: Vec<Field>,
 }
 
 impl<Field: Clone + Ord> Header<Field> {

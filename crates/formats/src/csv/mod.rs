@@ -16,7 +16,7 @@ const PREAMBLE_ROWS_MAX: usize = 30;
 pub struct Header<Field> {
     separator: u8,
     names: Vec<String>,
-    layout: Layout<Field>,
+    pub layout: Layout<Field>,
     cells_max: u64,
     /// The header's own row.
     pub row: usize,

@@ -6,8 +6,7 @@ use std::borrow::Cow;
 
 use hotlist_model::{Error, Result, limits};
 
-use self::value::Cursor;
-pub use self::value::{check, each_element, each_member, unescape};
+pub use self::value::{Cursor, check, each_element, each_member, marks, unescape};
 use crate::cell::Cell;
 use crate::layout::{self, Layout, Origin};
 use crate::scan::count_lines;
@@ -134,5 +133,5 @@ pub fn cut_lines(text: &str) -> (usize, usize) {
 /// The same for part of an array, cut before a comma. The `first` part has the opening bracket.
 pub fn cut_elements(text: &str, first: bool) -> (usize, usize) {
     let between = |&(at, mark, depth): &(usize, u8, i64)| mark == b',' && depth == i64::from(first) && at > 0;
-    value::marks(text).filter(between).fold((0, 0), |(_, rows), (at, ..)| (at, rows + 1))
+    marks(text).filter(between).fold((0, 0), |(_, rows), (at, ..)| (at, rows + 1))
 }

@@ -11,7 +11,7 @@ use hotlist_model::{Code, Error, Result};
 pub use self::events::EventTable;
 pub use self::ids::IdTable;
 pub use self::items::ItemTable;
-pub use self::messages::MessageTable;
+pub use self::messages::{Field as MessageField, MessageTable};
 use crate::Decoder;
 use crate::cell::Cell;
 

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-pub use self::shapes::{Binary, EventRows, ItemFields, ItemRows, PageQuery, RowsQuery, SentId};
+pub use self::shapes::{Binary, EventRows, ItemFields, ItemRows, PageQuery, RowsQuery, SendBody, SentId};
 use crate::error::ErrorReply;
 use crate::{App, Routes, Scope};
 

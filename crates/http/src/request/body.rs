@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
 use super::budget::Share;
+use super::meter::Meter;
 use crate::App;
 use crate::error::Failure;
 
@@ -23,6 +24,8 @@ use crate::error::Failure;
 const STALL_TIME_MAX: Duration = Duration::from_secs(30);
 /// No more than this is set aside on the word of `Content-Length` alone.
 const RESERVED_BYTES_MAX: usize = 4 << 20;
+/// A body of a known length up to this is not worth a thread that waits for it.
+const UNSTREAMED_BYTES_MAX: u64 = 1 << 20;
 const INFLATE_STEP_BYTES: u64 = 1 << 20;
 
 /// A request with its whole body, decompressed.
@@ -135,6 +138,35 @@ impl Streamed {
             source.error.map_or(result, Err)
         });
         task.await.map_err(|error| Code::Unavailable.error(error))?
+    }
+
+    /// The same for a body that may instead be ordinary rows, and is often small. What is read is
+    /// added to the idempotency key, and up to one request's worth to the bytes in flight.
+    pub async fn read_counted<T: Send + 'static>(
+        self,
+        app: &App,
+        read: impl FnOnce(&mut dyn Read) -> Result<T> + Send + 'static,
+    ) -> Result<(T, Option<Idempotency>, Share)> {
+        let (idempotency, request_bytes) = (self.idempotency, app.node.limits().request_bytes);
+        let metered = move |body: &mut dyn Read, share, held_max| {
+            let mut meter = Meter::new(body, idempotency, share, held_max);
+            let value = read(&mut meter)?;
+            let (idempotency, share) = meter.finish();
+            Ok((value, idempotency, share))
+        };
+        let is_small = self
+            .body
+            .size_hint()
+            .upper()
+            .is_some_and(|bytes| bytes <= UNSTREAMED_BYTES_MAX.min(request_bytes));
+        if is_small && Coding::of(&self.parts)? == Coding::Identity {
+            let request = Request::from_parts(self.parts, self.body);
+            let Upload { bytes, _share: share, .. } =
+                Upload::from_request(request, app).await.map_err(|failure| failure.0)?;
+            return Node::offload(bytes.len(), move || metered(&mut &bytes[..], share, 0)).await;
+        }
+        let share = app.bytes_in_flight.share();
+        self.read(app, move |body| metered(body, share, request_bytes as usize)).await
     }
 }
 

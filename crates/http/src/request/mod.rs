@@ -2,6 +2,7 @@
 
 mod body;
 mod budget;
+mod meter;
 mod query;
 mod rows;
 

@@ -1,0 +1,281 @@
+//! A send to a queue: rows of messages, or a fan-out whose keys are streamed.
+
+use std::io::Read;
+
+use hotlist_model::{Error, Ids, Limits, Message, Result};
+
+use crate::cell::Cell;
+use crate::json::{self, Cursor, Framing};
+use crate::layout::{Layout, Origin};
+use crate::stream::{PIECE_BYTES, Stream};
+use crate::table::{IdTable, MessageField, MessageTable, Table, check_rows};
+use crate::text::{self, Window};
+use crate::{Decoder, Format};
+
+pub enum Sending {
+    Messages(Vec<Message>),
+    /// What all its messages share. It has no key.
+    FanOut(Message),
+}
+
+impl Decoder<'_> {
+    /// Reads a send. It is a fan-out if it is `{"keys": [...]}`, if `query` gives any of a message's
+    /// fields, or if it is a table whose only column is `key`. The keys then go to `each`, in chunks.
+    pub fn send(
+        &self,
+        query: &[(&str, String)],
+        mut input: impl Read,
+        each: impl FnMut(Ids) -> Result<()>,
+    ) -> Result<Sending> {
+        let shared: Vec<_> = query.iter().map(|(name, value)| (*name, Cell::Text(value))).collect();
+        let message = self.shared_message(&shared)?;
+        let mut start = Vec::new();
+        text::read_up_to(&mut input, PIECE_BYTES + 1, &mut start)?;
+        let mut input = start.as_slice().chain(input);
+
+        if self.media.format == Format::Json && self.is_object(&start) {
+            return self.envelope(&shared, Window::new(input, self.media.encoding), each);
+        }
+        if !query.is_empty() || self.has_only_keys(&start) {
+            return self.ids("key", input, each).map(|()| Sending::FanOut(message));
+        }
+        let mut body = Vec::new();
+        text::read_up_to(&mut input, (self.limits.request_bytes as usize).saturating_add(1), &mut body)?;
+        self.messages(&body.into()).map(Sending::Messages)
+    }
+
+    fn is_object(&self, start: &[u8]) -> bool {
+        let start = &start[..start.len().min(1024)];
+        self.media.encoding.unwrap_or(encoding_rs::UTF_8).decode(start).0.trim_start().starts_with('{')
+    }
+
+    fn has_only_keys(&self, start: &[u8]) -> bool {
+        let open = || Stream::open(&MessageTable::new(*self), start, Origin::Request, u64::MAX, u64::MAX);
+        matches!(self.media.format, Format::Csv | Format::Arrow)
+            && open().is_ok_and(|(form, _)| form.fields() == [MessageField::Key])
+    }
+
+    fn shared_message(&self, fields: &[(&str, Cell)]) -> Result<Message> {
+        let (names, cells): (Vec<_>, Vec<_>) = fields.iter().copied().unzip();
+        let mut table = MessageTable::new(*self);
+        let layout = Layout::new(&table, &names, Origin::Request)?;
+        layout.put(&mut table, 0, &names, &cells).map_err(|(name, error)| error.at(name))?;
+        let keyless = table.finish().pop().filter(|message| message.key.is_none());
+        keyless.ok_or_else(|| Error::invalid("expected `key` or `keys`, found both"))
+    }
+
+    /// One JSON object: a fan-out, a list of messages, or a single message.
+    fn envelope(
+        &self,
+        query: &[(&str, Cell)],
+        mut window: Window<impl Read>,
+        each: impl FnMut(Ids) -> Result<()>,
+    ) -> Result<Sending> {
+        let Limits { request_bytes, request_rows, .. } = *self.limits;
+        let list = loop {
+            let list = find_list(&window.text);
+            if list.is_some() || window.ended {
+                break list;
+            }
+            grow(&mut window, request_bytes)?;
+        };
+        if let Some(("keys", start)) = list {
+            let before = window.take(start);
+            self.keys(&mut window, each)?;
+            return self.around_keys(query, &(before + "[]" + &rest(window, request_bytes)?));
+        }
+        if let Some((name, _)) = query.first() {
+            return Err(Error::invalid(format!(
+                "{name}: the query is for a fan-out, and this has no `keys`"
+            )));
+        }
+        let text = rest(window, request_bytes)?;
+        let rows = match list {
+            Some((_, start)) if !text[..start].contains(',') => {
+                let rows = text[start..].trim_end().strip_suffix('}');
+                rows.ok_or_else(|| Error::invalid("expected a closing brace at the end of the JSON"))?
+            }
+            Some(_) => {
+                return Err(Error::invalid("expected no field beside `messages`; put it in each message"));
+            }
+            None => single_message(&text)?,
+        };
+        let mut table = MessageTable::new(*self);
+        json::read(&mut table, rows, Framing::Document, Origin::Request, 1, request_rows)?;
+        Ok(Sending::Messages(table.finish()))
+    }
+
+    /// Reads the array with which `window` starts, and leaves it what follows.
+    fn keys(&self, window: &mut Window<impl Read>, mut each: impl FnMut(Ids) -> Result<()>) -> Result<()> {
+        let Limits { request_bytes, stream_bytes, stream_ids, .. } = *self.limits;
+        let (mut count, mut first) = (0, true);
+        loop {
+            let (mut length, mut last, inside) = (0, false, i64::from(first));
+            for (at, mark, depth) in json::marks(&window.text) {
+                if depth < inside {
+                    (length, last) = (at + 1, true);
+                    break;
+                } else if mark == b',' && depth == inside {
+                    length = at;
+                }
+            }
+            if !last && window.ended {
+                (length, last) = (window.text.len(), true);
+            }
+            if length > 0 || last {
+                let (mut table, framing) = (IdTable::new(*self, "key"), Framing::Elements { first, last });
+                json::read(&mut table, &window.take(length), framing, Origin::Request, count + 1, u64::MAX)
+                    .map_err(|error| error.at("keys"))?;
+                let ids = table.finish();
+                (count, first) = (count + ids.len(), false);
+                check_rows(count, stream_ids)?;
+                each(ids)?;
+            }
+            if last {
+                return Ok(());
+            }
+            if window.text.len() as u64 > request_bytes {
+                return Err(text::too_large("a key (is a quote left open?)", request_bytes));
+            }
+            window.extend(PIECE_BYTES.max(window.text.len()), count + 1)?;
+            if window.bytes_read > stream_bytes {
+                return Err(text::too_large("a stream", stream_bytes));
+            }
+        }
+    }
+
+    /// The rest of a fan-out, from its `object` with the keys taken out.
+    fn around_keys(&self, query: &[(&str, Cell)], object: &str) -> Result<Sending> {
+        let (mut cursor, mut members) = (Cursor::new(object, self.limits.json_depth), Vec::new());
+        cursor.object(|name, cell| {
+            members.push((name, cell));
+            hotlist_model::limits::check("fields", members.len(), self.limits.columns)
+        })?;
+        cursor.expect_end("the end of the JSON")?;
+        let others = members.iter().filter(|(name, _)| name != "keys").map(|(name, cell)| (&**name, *cell));
+        let fields: Vec<_> = others.chain(query.iter().copied()).collect();
+        if fields.len() + 1 != members.len() + query.len() {
+            return Err(Error::invalid("expected one list of `keys`, found more"));
+        }
+        self.shared_message(&fields).map(Sending::FanOut)
+    }
+}
+
+/// The first member of an object that is a list named `keys` or `messages`, and where it starts.
+fn find_list(object: &str) -> Option<(&'static str, usize)> {
+    json::marks(object).filter(|&(_, mark, depth)| mark == b'[' && depth == 2).find_map(|(at, ..)| {
+        let before = object[..at].trim_end().strip_suffix(':')?.trim_end().strip_suffix('"')?;
+        let name = before.rsplit_once('"')?.1;
+        ["keys", "messages"].into_iter().find(|list| *list == name).map(|list| (list, at))
+    })
+}
+
+/// Every field of a message is optional, so this keeps a slip from being sent as an empty one.
+fn single_message(object: &str) -> Result<&str> {
+    let mut members = 0;
+    json::each_member(object, |name, cell| {
+        members += 1;
+        match name {
+            "keys" | "messages" => Err(cell.refuse("a list").at(name)),
+            _ => Ok(()),
+        }
+    })?;
+    if members == 0 {
+        Err(Error::invalid("expected `messages` or `keys`, found an empty object"))
+    } else {
+        Ok(object)
+    }
+}
+
+/// Doubles the window, so that it is not searched again and again.
+fn grow(window: &mut Window<impl Read>, bytes_max: u64) -> Result<()> {
+    if window.text.len() as u64 > bytes_max {
+        return Err(text::too_large("a request", bytes_max));
+    }
+    window.extend(PIECE_BYTES.max(window.text.len()), 1)
+}
+
+fn rest(mut window: Window<impl Read>, bytes_max: u64) -> Result<String> {
+    while !window.ended || window.text.len() as u64 > bytes_max {
+        grow(&mut window, bytes_max)?;
+    }
+    Ok(window.text)
+}
+
+#[cfg(test)]
+mod tests {
+    use hotlist_model::{Kinds, Priority};
+
+    use super::*;
+    use crate::MediaType;
+
+    /// The keys of a fan-out, if it is one, and the messages.
+    fn read(
+        media: &str,
+        query: &[(&str, String)],
+        body: &str,
+    ) -> Result<(Option<Vec<String>>, Vec<Message>)> {
+        let (kinds, limits, media) = (Kinds::default(), Limits::default(), MediaType::parse(Some(media))?);
+        let decoder = Decoder { media, mapping: None, kinds: &kinds, zone: None, limits: &limits };
+        let mut keys = Vec::new();
+        let sending = decoder.send(query, body.as_bytes(), |ids| {
+            keys.extend(ids.iter().map(|id| id.to_string()));
+            Ok(())
+        })?;
+        Ok(match sending {
+            Sending::Messages(messages) => (None, messages),
+            Sending::FanOut(message) => (Some(keys), vec![message]),
+        })
+    }
+
+    #[test]
+    fn keys_stream_across_pieces_with_fields_on_either_side() {
+        let keys: Vec<_> = (0..100_000).map(|n| format!("a],\"{n}")).collect();
+        let list = serde_json::to_string_pretty(&keys).unwrap();
+        let body = format!(r#" {{"body": {{"keys": [1]}}, "keys" : {list}, "priority": "high"}} "#);
+        let (found, messages) = read("", &[("boost", "3".into())], &body).unwrap();
+        assert!(found == Some(keys));
+        let Message { body: shared, delivery, .. } = &messages[0];
+        assert_eq!((&**shared, delivery.priority, delivery.boost), (r#"{"keys": [1]}"#, Priority::High, 3));
+        for cut in [body.len() / 2, body.len() - 2] {
+            assert!(read("", &[], &body[..cut]).is_err());
+        }
+    }
+
+    #[test]
+    fn each_form_is_told_from_the_others() {
+        let sizes = |media, query: &[_], body| {
+            read(media, query, body)
+                .map(|(keys, messages)| (keys.map(|keys| keys.len()), messages.len()))
+                .unwrap()
+        };
+        assert_eq!(sizes("", &[], r#"{"messages": [{"body": [1]}, {"key": 2}]}"#), (None, 2));
+        assert_eq!(sizes("", &[], r#"[{"body": 1}, {"key": 2}]"#), (None, 2));
+        assert_eq!(sizes("", &[], r#"{"key": 1, "body": ["keys"]}"#), (None, 1));
+        assert_eq!(sizes("", &[], r#"{"keys": []}"#), (Some(0), 1));
+        assert_eq!(sizes("text/csv", &[], "key,body\n1,a\n2,b"), (None, 2));
+        assert_eq!(sizes("text/csv", &[], "Key\n1\n2\n3"), (Some(3), 1));
+        assert_eq!(sizes("application/x-ndjson", &[("body", "1".into())], "1\n{\"key\": 2}"), (Some(2), 1));
+    }
+
+    #[test]
+    fn slips_are_refused_with_their_place() {
+        for (body, words) in [
+            ("{}", "empty object"),
+            (r#"{"keys": "ann"}"#, "keys: expected a list"),
+            (r#"{"keys": [1, null]}"#, "keys: row 2"),
+            (r#"{"keys": [1,]}"#, "keys: row 2"),
+            (r#"{"keys": [1], "keys": [2]}"#, "one list"),
+            (r#"{"keys": [1], "key": 2}"#, "found both"),
+            (r#"{"keys": [1], "messages": []}"#, "messages"),
+            (r#"{"keys": [1], "prority": "high"}"#, "prority"),
+            (r#"{"keys": [1]} 2"#, "the end"),
+            (r#"{"ttl": "1s", "messages": []}"#, "beside `messages`"),
+            (r#"{"messages": [], "ttl": "1s"}"#, "ttl"),
+            (r#"{"messages": [{}, {"boost": 10}]}"#, "row 2"),
+        ] {
+            let error = read("", &[], body).unwrap_err();
+            assert!(error.message.contains(words), "{body}: {error}");
+        }
+    }
+}
