@@ -31,6 +31,22 @@ impl<'a> Decoder<'a> {
         self.whole(EventTable::new(*self), body)
     }
 
+    /// The events of a broker's messages, each a JSON document in UTF-8. The limits of a request hold
+    /// for them all together. The media type plays no part.
+    pub fn event_messages(&self, messages: &[impl AsRef<[u8]>]) -> Result<Events> {
+        let Limits { request_bytes, request_rows, .. } = *self.limits;
+        if messages.iter().map(|message| message.as_ref().len() as u64).sum::<u64>() > request_bytes {
+            return Err(text::too_large("a message", request_bytes));
+        }
+        let texts = messages.iter().map(|message| match str::from_utf8(message.as_ref()) {
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}')),
+            Err(_) => Err(Error::invalid("expected JSON in UTF-8, found other bytes")),
+        });
+        let mut table = EventTable::new(*self);
+        json::read_documents(&mut table, texts, request_rows)?;
+        Ok(table.finish())
+    }
+
     pub fn items(&self, body: &Bytes) -> Result<Vec<ItemPatch>> {
         self.whole(ItemTable::new(*self), body)
     }

@@ -35,35 +35,17 @@ pub fn read<'a>(
     first_row: usize,
     rows_max: u64,
 ) -> Result<()> {
-    let limits = table.decoder().limits;
-    let mut cursor = Cursor::new(text, limits.json_depth);
-    let (keys, cells) = (Vec::with_capacity(8), Vec::with_capacity(8));
-    let mut rows = Rows { table, origin, rows_max, count: 0, keys, cells, shapes: Vec::new() };
-    let (first, last) = match framing {
-        Framing::Lines => {
-            while cursor.peek().is_some() {
-                let start = cursor.at;
-                rows.read(&mut cursor, || first_row + count_lines(&text.as_bytes()[..start]))?;
-            }
-            return Ok(());
-        }
-        Framing::Document if cursor.peek() != Some(b'[') => {
-            rows.read(&mut cursor, || first_row)?;
-            return cursor.expect_end("one JSON object or array (send one a line as application/x-ndjson)");
-        }
-        Framing::Document => (true, true),
-        Framing::Elements { first, last } => (first, last),
-    };
-    let mut more = if first { cursor.eat(b'[') && cursor.peek() != Some(b']') } else { cursor.eat(b',') };
-    while more {
-        let number = first_row + rows.count;
-        rows.read(&mut cursor, || number)?;
-        more = cursor.eat(b',');
-    }
-    let expected = "a comma or the closing bracket";
-    let closed = if last { cursor.expect(b']', expected) } else { cursor.expect_end(expected) };
-    closed.map_err(|error| error.at(format_args!("after row {}", first_row + rows.count - 1)))?;
-    cursor.expect_end("nothing after the array")
+    Rows::new(table, origin, rows_max).read_all(text, framing, first_row)
+}
+
+/// Reads many small documents into an empty table, working out each set of keys only once.
+pub fn read_documents<'a, 't>(
+    table: &mut impl Table<'a>,
+    texts: impl IntoIterator<Item = Result<&'t str>>,
+    rows_max: u64,
+) -> Result<()> {
+    let mut rows = Rows::new(table, Origin::Request, rows_max);
+    texts.into_iter().try_for_each(|text| rows.read_all(text?, Framing::Document, 1))
 }
 
 struct Rows<'r, 't, T, Field> {
@@ -76,7 +58,42 @@ struct Rows<'r, 't, T, Field> {
     shapes: Vec<(Vec<Cow<'t, str>>, Layout<Field>)>,
 }
 
-impl<'a, 't, T: Table<'a>> Rows<'_, 't, T, T::Field> {
+impl<'a, 'r, 't, T: Table<'a>> Rows<'r, 't, T, T::Field> {
+    fn new(table: &'r mut T, origin: Origin, rows_max: u64) -> Self {
+        let (keys, cells) = (Vec::with_capacity(8), Vec::with_capacity(8));
+        Self { table, origin, rows_max, count: 0, keys, cells, shapes: Vec::new() }
+    }
+
+    fn read_all(&mut self, text: &'t str, framing: Framing, first_row: usize) -> Result<()> {
+        let mut cursor = Cursor::new(text, self.table.decoder().limits.json_depth);
+        let (first, last) = match framing {
+            Framing::Lines => {
+                while cursor.peek().is_some() {
+                    let start = cursor.at;
+                    self.read(&mut cursor, || first_row + count_lines(&text.as_bytes()[..start]))?;
+                }
+                return Ok(());
+            }
+            Framing::Document if cursor.peek() != Some(b'[') => {
+                self.read(&mut cursor, || first_row)?;
+                return cursor
+                    .expect_end("one JSON object or array (send one a line as application/x-ndjson)");
+            }
+            Framing::Document => (true, true),
+            Framing::Elements { first, last } => (first, last),
+        };
+        let mut more = if first { cursor.eat(b'[') && cursor.peek() != Some(b']') } else { cursor.eat(b',') };
+        while more {
+            let number = first_row + self.count;
+            self.read(&mut cursor, || number)?;
+            more = cursor.eat(b',');
+        }
+        let expected = "a comma or the closing bracket";
+        let closed = if last { cursor.expect(b']', expected) } else { cursor.expect_end(expected) };
+        closed.map_err(|error| error.at(format_args!("after row {}", first_row + self.count - 1)))?;
+        cursor.expect_end("nothing after the array")
+    }
+
     /// Reads one row. Its `number` is worked out only for an error.
     #[inline(always)]
     fn read(&mut self, cursor: &mut Cursor<'t>, number: impl Fn() -> usize) -> Result<()> {
