@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
 use axum::http::uri::Authority;
-use axum::http::{HeaderName, Method, Request, header};
+use axum::http::{HeaderMap, HeaderName, Method, Request, header};
 use hotlist_model::{Code, Error, Result};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
@@ -91,7 +91,23 @@ impl Keys {
             return check_local(header(header::HOST), header(header::ORIGIN));
         }
         let Some(needed) = Scope::needed(request.method(), request.uri().path()) else { return Ok(()) };
-        let credentials = header(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+        match self.scope(request.headers())? {
+            scope if scope < needed => Err(Code::Forbidden.error(format_args!(
+                "this needs the scope {}, and the key has {}",
+                needed.name(),
+                scope.name()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The scope of a request's key. With no keys configured, every request may do everything.
+    pub(crate) fn scope(&self, headers: &HeaderMap) -> Result<Scope> {
+        if self.0.is_empty() {
+            return Ok(Scope::Admin);
+        }
+        let credentials =
+            headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let Some((_, secret)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         else {
             return Err(
@@ -101,15 +117,7 @@ impl Keys {
         // Every key is compared, in a time that depends on no more than the lengths.
         let matching =
             self.0.values().filter(|key| key.secret.0.as_bytes().ct_eq(secret.trim().as_bytes()).into());
-        match matching.map(|key| key.scope).max() {
-            None => Err(Code::Unauthorized.error("this key is not known")),
-            Some(scope) if scope < needed => Err(Code::Forbidden.error(format_args!(
-                "this needs the scope {}, and the key has {}",
-                needed.name(),
-                scope.name()
-            ))),
-            Some(_) => Ok(()),
-        }
+        matching.map(|key| key.scope).max().ok_or_else(|| Code::Unauthorized.error("this key is not known"))
     }
 }
 

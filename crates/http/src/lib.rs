@@ -6,6 +6,7 @@ mod boards;
 mod error;
 mod events;
 mod items;
+mod jobs;
 mod lists;
 mod openapi;
 mod operations;
@@ -72,6 +73,7 @@ fn router() -> Router<App> {
         lists::routes(),
         blocklists::routes(),
         queues::routes(),
+        jobs::routes(),
         operations::routes(),
     ];
     openapi::publish(routes.into_iter().fold(Routes::new(), Routes::merge))

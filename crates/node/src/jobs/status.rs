@@ -66,35 +66,30 @@ impl Node {
     }
 
     /// Asks for a run, after the one under way if there is one. With `afresh` it recalls nothing,
-    /// so a sink writes everything again. Waits up to `wait`, and says whether the run has ended.
-    pub async fn run_job(
+    /// so a sink writes everything again. Gives a future that waits for the run to end.
+    pub async fn request_run(
         &self,
         name: &str,
         afresh: bool,
-        wait: Duration,
         idempotency: Option<Idempotency>,
-    ) -> Result<(bool, JobStatus)> {
+    ) -> Result<impl Future<Output = Result<()>> + use<>> {
         let handle = self.job_handle(name)?;
         if handle.entry.timer.is_none() {
             return Err(Code::Conflict.error(format_args!("{name:?} has no runs: it consumes all the time")));
         }
         self.write([handle.command(Step::Request { afresh })], idempotency).await?;
-        // Whichever run takes up the request, it is the first after this one.
-        let before =
-            handle.read(|record| record.latest().saturating_sub(record.requested.is_none().into())).await?;
+        // The request is still waiting for the next run, or the latest has taken it up.
+        let number = handle.read(|record| record.latest() + u64::from(record.requested.is_some())).await?;
         let ended = move |record: &Record| {
             let ended = |run: &RunRecord| matches!(run.status, RunStatus::Ok | RunStatus::Failed);
-            record.runs.iter().any(|run| run.number > before && ended(run))
+            record.runs.iter().any(|run| run.number >= number && ended(run))
         };
-        let end = async {
+        Ok(async move {
             while !handle.read(ended).await? {
                 tokio::time::sleep(Duration(POLL.0 / 10).into()).await;
             }
-            Result::<_>::Ok(())
-        };
-        let ended =
-            wait > Duration::ZERO && matches!(tokio::time::timeout(wait.into(), end).await, Ok(Ok(())));
-        Ok((ended, handle.status().await?))
+            Ok(())
+        })
     }
 }
 

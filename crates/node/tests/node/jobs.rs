@@ -70,7 +70,7 @@ impl Rig {
     }
 
     async fn request(&self, afresh: bool) {
-        self.node.run_job("job", afresh, Duration::ZERO, None).await.unwrap();
+        drop(self.node.request_run("job", afresh, None).await.unwrap());
     }
 }
 
