@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use hotlist_connect::{Connectors, Names};
 use hotlist_formats::Mapping;
 use hotlist_http::Keys;
 use hotlist_model::{Counting, Duration, Error, Kinds, Limits, Result, Zone, limits};
@@ -22,6 +23,7 @@ pub struct Config {
     pub limits: Limits,
     pub cache: CacheOptions,
     pub http: hotlist_http::Options,
+    pub connectors: Connectors,
 }
 
 /// The file as it is written. What is checked later than it is read keeps its place.
@@ -36,6 +38,8 @@ struct File {
     queues: BTreeMap<String, Spanned<QueueSettings>>,
     keys: Keys,
     mappings: BTreeMap<String, Spanned<Mapping>>,
+    sources: BTreeMap<String, hotlist_connect::Settings>,
+    sinks: BTreeMap<String, hotlist_connect::Settings>,
     cache: CacheOptions,
     limits: Limits,
 }
@@ -121,18 +125,21 @@ impl Config {
             catalog.compile(name, spec.get_ref(), &file.limits).map_err(fault(spec))?;
             settings.boards.insert(name.clone(), spec.get_ref().clone());
         }
-        if let Err(error) = catalog.configured(&settings) {
+        let catalog = catalog.configured(&settings).map_err(|error| {
             // Each board compiles, so this is a `then`, and the error begins with its board.
             let board =
                 file.boards.iter().find(|(name, _)| error.message.starts_with(&format!("board {name:?}")));
-            return Err(Fault(board.map(|(_, spec)| spec.span()), error.message));
-        }
+            Fault(board.map(|(_, spec)| spec.span()), error.message)
+        })?;
         let mut mappings = BTreeMap::new();
         for (name, mapping) in file.mappings {
             mapping.get_ref().check(catalog.kinds()).map_err(fault(&mapping))?;
             mappings.insert(name, Arc::new(mapping.into_inner()));
         }
+        let names = Names { catalog: &catalog, mappings: &mappings };
+        let connectors = Connectors::configure(&file.sources, &file.sinks, &names);
         Ok(Self {
+            connectors: connectors.map_err(|mistake| Fault(Some(mistake.span), mistake.message))?,
             settings,
             limits: file.limits,
             cache: file.cache,

@@ -77,7 +77,7 @@ impl Serve {
     }
 
     async fn serve(self, config: Config) -> Result<()> {
-        let Config { settings, limits, cache, http } = config;
+        let Config { settings, limits, cache, http, connectors } = config;
         let listener = listen(self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
         let throwaway = self.demo.then(|| tempfile::TempDir::with_prefix("hotlist-demo-")).transpose()?;
         let location = throwaway
@@ -90,6 +90,7 @@ impl Serve {
         if self.demo {
             crate::demo::start(&node).await?;
         }
+        connectors.start(&node).await?;
 
         let closing = closing_on_signal()?;
         // Whoever reads this may have gone, and the server should outlive them.

@@ -1,0 +1,91 @@
+//! Sources and sinks, against real servers.
+
+mod amqp;
+mod forum;
+mod jobs;
+mod news;
+mod rabbitmq;
+mod receiver;
+mod redis;
+mod sql_sink;
+mod sql_source;
+mod tls;
+mod webhook;
+
+use hotlist_testkit::{Client, MariaDb, Postgres, wait_for, wait_until};
+use serde_json::Value;
+
+/// What MariaDB and PostgreSQL are both put through.
+trait Database {
+    fn url(&self) -> String;
+    fn sql(&self, sql: &str) -> String;
+    fn stop(&mut self);
+    fn restart(&mut self);
+}
+
+impl Database for MariaDb {
+    fn url(&self) -> String {
+        self.url()
+    }
+    fn sql(&self, sql: &str) -> String {
+        self.sql(sql)
+    }
+    fn stop(&mut self) {
+        self.stop();
+    }
+    fn restart(&mut self) {
+        self.restart();
+    }
+}
+
+impl Database for Postgres {
+    fn url(&self) -> String {
+        self.url()
+    }
+    fn sql(&self, sql: &str) -> String {
+        self.sql(&sql.replace("DATETIME", "TIMESTAMP"))
+    }
+    fn stop(&mut self) {
+        self.stop();
+    }
+    fn restart(&mut self) {
+        self.restart();
+    }
+}
+
+fn job(server: &Client, name: &str) -> Value {
+    server.get(&format!("/v1/jobs/{name}")).ok()
+}
+
+/// Runs a job, and gives it as it is once the run has ended.
+fn attempt(server: &Client, name: &str) -> Value {
+    let reply = server.post_bytes(&format!("/v1/jobs/{name}/run?wait=100s"), "application/json", "");
+    assert_eq!(reply.status, 200, "{}", reply.text);
+    reply.json
+}
+
+/// Runs a job that must succeed, and gives the rows that it wrote, missed and set aside.
+#[track_caller]
+fn run(server: &Client, name: &str) -> [u64; 3] {
+    let job = attempt(server, name);
+    let run = job["runs"].as_array().unwrap().iter().find(|run| run["status"] != "running").unwrap();
+    assert_eq!(run["status"], "ok", "{run}");
+    ["written", "missing", "set_aside"].map(|outcome| run["rows"][outcome].as_u64().unwrap())
+}
+
+/// Waits until a job is failing, checks that the metrics say so too, and gives its error.
+fn failure(server: &Client, name: &str) -> String {
+    let error = wait_for("the job to fail", || job(server, name)["error"].as_str().map(String::from));
+    let gauge = format!("hotlist_job_failing{{name=\"{name}\"}} 1");
+    wait_until("the failure to show in the metrics", || server.get("/metrics").text.contains(&gauge));
+    error
+}
+
+/// Waits until item 1, which has been sent, has had at least `views`, and gives how many it has.
+fn views_reach(server: &Client, views: u64) -> u64 {
+    wait_for("the views to be counted", || {
+        crate::counts(server, "1")["view"].as_u64().filter(|&n| n >= views)
+    })
+}
+
+const VIEW: &str = r#"{"item": 1, "kind": "view"}"#;
