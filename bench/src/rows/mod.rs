@@ -11,6 +11,8 @@ pub mod queue;
 mod rank;
 mod reads;
 mod row;
+mod sinks;
+mod sources;
 mod stall;
 mod state;
 mod text;
@@ -30,6 +32,10 @@ pub static FAMILIES: &[Family] = &[
     reads::FAMILY,
     queue::FAMILY,
     fan_out::FAMILY,
+    sources::REDIS_FAMILY,
+    sources::RABBITMQ_FAMILY,
+    sinks::MYSQL_FAMILY,
+    sinks::POSTGRES_FAMILY,
     cluster::FAMILY,
     state::FAMILY,
 ];
