@@ -1,6 +1,7 @@
 //! The `hotlist` binary, as its users run it.
 
 mod access;
+mod cli;
 mod connectors;
 mod ingest;
 mod limits;

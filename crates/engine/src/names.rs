@@ -61,8 +61,9 @@ impl Names {
         until > now
     }
 
+    /// Names match in any case, as the CSV headers that they may come from do.
     pub fn attribute(&self, name: &str) -> Option<usize> {
-        self.attributes.iter().position(|known| known == name)
+        self.attributes.iter().position(|known| known.eq_ignore_ascii_case(name))
     }
 
     /// Takes in a change to `authors` on the blocklist.

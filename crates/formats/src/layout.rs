@@ -157,5 +157,5 @@ fn plain(name: &str) -> Cow<'_, str> {
     if name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'.')) {
         return name.into();
     }
-    name.split_whitespace().collect::<Vec<_>>().join("_").to_lowercase().into()
+    name.split_whitespace().collect::<Vec<_>>().join("_").to_ascii_lowercase().into()
 }

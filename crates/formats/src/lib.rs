@@ -28,6 +28,7 @@ mod send;
 mod stream;
 mod table;
 mod text;
+pub mod write;
 
 pub use decoder::Decoder;
 pub use encoding_rs::Encoding;

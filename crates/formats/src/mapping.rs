@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use hotlist_model::{Error, Kind, Kinds, Limits, Result};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::table::{EventTable, ItemTable, MessageTable, Table};
 use crate::{Decoder, MediaType};
 
 /// One mapping serves events, items and messages alike: each takes the fields that are its own.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mapping {
     /// `FIELD = HEADER`. An empty header says that the input has no such field.

@@ -13,6 +13,7 @@ mod operations;
 mod queues;
 mod request;
 mod server;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use utoipa_axum::router::OpenApiRouter;
 pub use self::access::{Key, Keys, Scope};
 use self::error::Failure;
 use self::request::Budget;
+pub use self::settings::InputSettings;
 
 #[derive(Default)]
 pub struct Options {
@@ -75,6 +77,7 @@ fn router() -> Router<App> {
         queues::routes(),
         jobs::routes(),
         operations::routes(),
+        settings::routes(),
     ];
     openapi::publish(routes.into_iter().fold(Routes::new(), Routes::merge))
         .fallback(async |uri: axum::http::Uri| {

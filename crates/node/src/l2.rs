@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use futures_util::future::try_join_all;
-use hotlist_model::{BodyId, Error, Result};
+use hotlist_model::{BodyId, Code, Error, Result};
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
@@ -49,9 +49,7 @@ enum Connection {
 impl L2 {
     /// Takes a URL, or several with commas between them. A Redis that is down is no error.
     pub async fn open(urls: &str) -> Result<Self> {
-        let seed = |url| Client::open(url).map_err(|error| Error::invalid(error).at("the Redis URL"));
-        let seeds = split(urls).map(seed).collect::<Result<_>>()?;
-        let link = Arc::new(Link { seeds, connection: ArcSwapOption::empty(), broken: Notify::new() });
+        let link = Arc::new(Link::new(urls)?);
         if let Err(error) = link.connect().await {
             link.report(&error);
         }
@@ -100,7 +98,18 @@ impl L2 {
     }
 }
 
+/// Connects to the Redis of a cache, and fails if it does not answer.
+pub async fn probe_redis(urls: &str) -> Result<()> {
+    Link::new(urls)?.connect().await.map_err(|error| Code::Unavailable.error(error))
+}
+
 impl Link {
+    fn new(urls: &str) -> Result<Self> {
+        let seed = |url| Client::open(url).map_err(|error| Error::invalid(error).at("the Redis URL"));
+        let seeds = split(urls).map(seed).collect::<Result<_>>()?;
+        Ok(Self { seeds, connection: ArcSwapOption::empty(), broken: Notify::new() })
+    }
+
     fn fail(&self, failed: &Arc<Connection>, error: &redis::RedisError) {
         let before = self.connection.compare_and_swap(failed, None);
         if before.as_ref().is_some_and(|before| Arc::ptr_eq(before, failed)) {

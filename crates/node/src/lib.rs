@@ -59,6 +59,7 @@ use self::health::Health;
 pub use self::health::Status;
 use self::jobs::Jobs;
 use self::l2::L2;
+pub use self::l2::probe_redis;
 pub use self::lists::Head;
 use self::lists::Heads;
 use self::log::{Checkpoints, Log};

@@ -58,6 +58,11 @@ impl Store {
         async { Self::start(backend?, None).await }.await.map_err(|error| error.at(location))
     }
 
+    /// Connects to the primary of a PostgreSQL URL, and changes nothing there.
+    pub async fn probe(url: &str) -> Result<()> {
+        postgres::Hosts::parse(url)?.connect().await.map(drop)
+    }
+
     async fn start(backend: Backend, faults: Option<Faults>) -> Result<Store> {
         let backend = Arc::new(backend);
         let store = Self(Arc::new(Shared {

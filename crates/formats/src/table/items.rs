@@ -204,7 +204,6 @@ fn members(cell: Cell, what: &str, limit: u64, mut each: impl FnMut(&str, Cell) 
     })
 }
 
-/// In lowercase, since a CSV header cannot be told from the same in another case.
 fn attribute_name(name: &str) -> Result<String> {
     if name.is_empty() || name.len() > NAME_BYTES_MAX {
         return Err(Error::expected(
@@ -212,7 +211,7 @@ fn attribute_name(name: &str) -> Result<String> {
             name,
         ));
     }
-    Ok(name.to_lowercase())
+    Ok(name.to_owned())
 }
 
 fn put_attribute(item: &mut ItemPatch, name: String, cell: Cell, limits: &Limits) -> Result<()> {

@@ -1,4 +1,4 @@
-use hotlist_formats::{Decoder, Format};
+use hotlist_formats::{Decoder, Format, write};
 use hotlist_model::{Change, Code, Duration, ItemPatch, Kind, Limits, Pinned, Priority, Timestamp};
 use proptest::prelude::*;
 
@@ -178,4 +178,22 @@ proptest! {
             Err(error) => prop_assert!(!alone, "{}", error),
         }
     }
+}
+
+#[test]
+fn what_is_written_reads_back_the_same_within_the_limits_of_a_request() {
+    let (reader, limits) = (decoder(Format::Ndjson), Limits { request_rows: 2, ..Limits::default() });
+    let joined = |bodies: Vec<write::Body>| {
+        assert!(bodies.iter().map(|body| body.rows).eq([2, 1]));
+        bodies.into_iter().map(|body| body.ndjson).collect::<String>().into()
+    };
+    let events = r#"{"item":"a\"","kind":"like","actor":-1,"at":5,"delta":-1} {"item":1,"kind":"view"}
+        {"item":2,"kind":"view","at":1774963800.25}"#;
+    let events = reader.events(&events.into()).unwrap();
+    assert_eq!(reader.events(&joined(write::events(&events, reader.kinds, &limits))).unwrap(), events);
+    let items = r#"{"id":1,"title":"\n","channels":["a",2],"author":3,"published_at":0,"featured":true,"pinned":["a"],
+        "hidden":false,"attrs":{"a":0.1,"b":null},"counts":{"like":2},"data":{
+        "x": 1.0}} {"id":2,"title":null,"pinned":true,"attrs":null} {"id":3}"#;
+    let items = reader.items(&items.into()).unwrap();
+    assert_eq!(reader.items(&joined(write::items(items.clone(), reader.kinds, &limits))).unwrap(), items);
 }

@@ -1,0 +1,59 @@
+//! `hotlist check`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use hotlist_node::{Location, Store};
+
+use crate::config::Config;
+use crate::output;
+
+/// Check a configuration, and try each of its connections. Nothing is changed
+#[derive(clap::Args)]
+pub struct Check {
+    /// The configuration file
+    #[arg(long, env = "HOTLIST_CONFIG", value_name = "FILE", required_unless_present_any = ["database", "redis"])]
+    config: Option<PathBuf>,
+    /// The PostgreSQL database that `serve` will be given
+    #[arg(long, env = "HOTLIST_DATABASE", hide_env_values = true, value_name = "URL")]
+    database: Option<String>,
+    /// The Redis that `serve` will be given
+    #[arg(long, env = "HOTLIST_REDIS", hide_env_values = true, value_name = "URL")]
+    redis: Option<String>,
+    /// Check only the file, and connect to nothing
+    #[arg(long)]
+    offline: bool,
+}
+
+impl Check {
+    pub fn run(self) -> Result<()> {
+        let config = Config::load(self.config.as_deref())?;
+        let mut outcomes: Vec<_> =
+            self.config.iter().map(|path| (path.display().to_string(), Ok(()))).collect();
+        if !self.offline {
+            outcomes.extend(tokio::runtime::Runtime::new()?.block_on(self.connect(&config)));
+        }
+        let lines = outcomes.iter().map(|(name, outcome)| match outcome {
+            Ok(()) => output::one_line(&format!("ok      {name}")),
+            Err(error) => output::one_line(&format!("FAILED  {name}: {error}")),
+        });
+        let printed = output::print(lines.collect::<Vec<_>>().join("\n"));
+        let failures = outcomes.iter().filter(|(_, outcome)| outcome.is_err()).count();
+        ensure!(failures == 0, "{failures} of {} checks failed", outcomes.len());
+        printed
+    }
+
+    async fn connect(&self, config: &Config) -> Vec<(String, hotlist_model::Result<()>)> {
+        let mut outcomes = Vec::new();
+        if let Some(url) = &self.database {
+            outcomes.push((format!("database {}", Location::Url(url.clone())), Store::probe(url).await));
+        }
+        if let Some(urls) = &self.redis {
+            outcomes.push(("cache in Redis".into(), hotlist_node::probe_redis(urls).await));
+        }
+        for (job, outcome) in config.connectors.check().await {
+            outcomes.push((format!("{} {} ({} at {})", job.role, job.name, job.r#type, job.target), outcome));
+        }
+        outcomes
+    }
+}
