@@ -247,7 +247,8 @@ impl<'a> Cell<'a> {
                 Value::from(if utc { &time } else { time.trim_end_matches('Z') }).to_string()
             }
             Self::Json(raw) => raw.into(),
-            Self::Str(text) | Self::Text(text) | Self::Csv { text, .. } => Value::from(text).to_string(),
+            Self::Str(text) => ["\"", text, "\""].concat(),
+            Self::Text(text) | Self::Csv { text, .. } => Value::from(text).to_string(),
         }
     }
 

@@ -34,6 +34,13 @@ impl Decoder<'_> {
         let mut input = start.as_slice().chain(input);
 
         if self.media.format == Format::Json && self.is_object(&start) {
+            // A short list of messages is read where it lies, with no window to copy it into.
+            if start.len() <= PIECE_BYTES.min(self.limits.request_bytes as usize) && query.is_empty() {
+                let text = text::decode(&start, self.media.encoding)?;
+                if let list @ (None | Some(("messages", _))) = find_list(&text) {
+                    return self.listed(&text, list);
+                }
+            }
             return self.envelope(&shared, Window::new(input, self.media.encoding), each);
         }
         if !query.is_empty() || self.has_only_keys(&start) {
@@ -71,7 +78,7 @@ impl Decoder<'_> {
         mut window: Window<impl Read>,
         each: impl FnMut(Ids) -> Result<()>,
     ) -> Result<Sending> {
-        let Limits { request_bytes, request_rows, .. } = *self.limits;
+        let request_bytes = self.limits.request_bytes;
         let list = loop {
             let list = find_list(&window.text);
             if list.is_some() || window.ended {
@@ -89,7 +96,11 @@ impl Decoder<'_> {
                 "{name}: the query is for a fan-out, and this has no `keys`"
             )));
         }
-        let text = rest(window, request_bytes)?;
+        self.listed(&rest(window, request_bytes)?, list)
+    }
+
+    /// An object that is one message, or that has a `list` of them.
+    fn listed(&self, text: &str, list: Option<(&str, usize)>) -> Result<Sending> {
         let rows = match list {
             Some((_, start)) if !text[..start].contains(',') => {
                 let rows = text[start..].trim_end().strip_suffix('}');
@@ -98,10 +109,10 @@ impl Decoder<'_> {
             Some(_) => {
                 return Err(Error::invalid("expected no field beside `messages`; put it in each message"));
             }
-            None => single_message(&text)?,
+            None => single_message(text)?,
         };
         let mut table = MessageTable::new(*self);
-        json::read(&mut table, rows, Framing::Document, Origin::Request, 1, request_rows)?;
+        json::read(&mut table, rows, Framing::Document, Origin::Request, 1, self.limits.request_rows)?;
         Ok(Sending::Messages(table.finish()))
     }
 

@@ -79,7 +79,11 @@ impl Queue {
                 page.next = page.messages.last().map(|dead| dead.message.id);
                 break;
             }
-            let dead = DeadMessage { message: self.show(message), cause: *cause, sent_at: message.sent };
+            let dead = DeadMessage {
+                message: message.shown(self.waiting.body(message)),
+                cause: *cause,
+                sent_at: message.sent,
+            };
             bytes += dead.message.body.len();
             page.messages.push(dead);
         }

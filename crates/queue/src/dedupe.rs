@@ -67,20 +67,16 @@ impl Seen {
         self.sets.insert((dedupe_id, batch), (now, set));
     }
 
-    /// `chunks` without the keys that `dedupe_id` has been sent to in the batches from `since` on.
-    pub fn unseen(
-        &self,
-        dedupe_id: &Key,
-        chunks: Vec<Chunk>,
-        since: MessageId,
-        now: Timestamp,
-    ) -> Vec<Chunk> {
+    /// The keys that `dedupe_id`, if any, has been sent to in the batches from `since` on.
+    pub fn keys(&self, dedupe_id: Option<&Key>, since: MessageId, now: Timestamp) -> Vec<KeySet> {
+        let Some(dedupe_id) = dedupe_id else { return Vec::new() };
         let pairs = self.pairs.range((dedupe_id.clone(), None)..).take_while(|((id, _), _)| id == dedupe_id);
         let pairs = pairs.filter(|&(_, &(at, batch))| batch >= since && now < at + WINDOW);
         let keys: Ids = pairs.filter_map(|((_, key), _)| key.as_ref().map(Key::id)).collect();
-        let pairs = (!keys.is_empty()).then(|| KeySet(Sifted::merge(&[Sifted::new(&keys, &[])]).into()));
+        let pairs =
+            (!keys.is_empty()).then(|| KeySet(Sifted::merge(&[Sifted::new(&keys, &[])]).flatten().collect()));
         let sets = self.sets(dedupe_id, since).filter(|(at, _)| now < *at + WINDOW).map(|(_, set)| set);
-        sets.chain(&pairs).fold(chunks, |chunks, set| set.remove_from(chunks))
+        sets.cloned().chain(pairs).collect()
     }
 
     pub fn advance(&mut self, now: Timestamp) {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use hotlist_model::{Delivery, OwnedId, Priority, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Key;
+use crate::{Key, Leased};
 
 /// Counts up within a queue, so the lower is the older. People see it as text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
@@ -100,6 +100,16 @@ pub struct Message {
 impl Message {
     pub fn rank(&self) -> Rank {
         Rank::new(self.lane, self.id)
+    }
+
+    pub fn shown(&self, body: Bytes) -> Leased {
+        Leased {
+            id: self.id,
+            key: self.key.clone(),
+            body,
+            priority: self.lane.priority(),
+            attempt: self.attempts,
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -9,8 +9,8 @@ use crate::lease::Leases;
 use crate::message::{Message, MessageId};
 use crate::rate::Bucket;
 use crate::token::Token;
-use crate::waiting::{Turn, Waiting};
-use crate::{Action, Chunk, Lease, Leased, Outcome, REPLY_BYTES_MAX, Settings, Verdict};
+use crate::waiting::{Room, Waiting};
+use crate::{Action, Chunk, Lease, Outcome, REPLY_BYTES_MAX, Settings, Verdict};
 
 /// How many messages one lease may park or drop. It then ends early and leaves the queue ready, so
 /// that a long stretch of busy or blocked keys is worked off between other commands.
@@ -185,22 +185,24 @@ impl Queue {
         let max = if self.settings.paused { 0 } else { room.min(max as usize) };
         let expected = max.min(self.waiting.ready_messages() as usize);
         let (mut held, mut messages) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
-        let (mut passed_over, mut bytes) = (0, 0);
-        while held.len() < max && passed_over < PASSED_OVER_MAX && bytes < REPLY_BYTES_MAX {
-            match self.waiting.turn() {
-                None => break,
-                Some(Turn::Parked) => passed_over += 1,
-                Some(Turn::Taken(message)) if message.key.as_ref().is_some_and(|key| blocked(key.id())) => {
+        let (mut room, mut taken) = (Room { messages: max, body_bytes: REPLY_BYTES_MAX }, Vec::new());
+        let mut passed_over = 0;
+        while room.is_left()
+            && passed_over < PASSED_OVER_MAX
+            && let Some(parked) = self.waiting.turn(&mut room, &mut taken)
+        {
+            passed_over += parked;
+            for (mut message, body) in taken.drain(..) {
+                if message.key.as_ref().is_some_and(|key| blocked(key.id())) {
                     self.waiting.free(&message);
                     self.waiting.forget(&message);
                     self.totals.blocked += 1;
                     passed_over += 1;
-                }
-                Some(Turn::Taken(mut message)) => {
+                    room.messages += 1;
+                    room.body_bytes = REPLY_BYTES_MAX.min(room.body_bytes + body.len());
+                } else {
                     message.attempts = message.attempts.saturating_add(1);
-                    let shown = self.show(&message);
-                    bytes += shown.body.len();
-                    messages.push(shown);
+                    messages.push(message.shown(body));
                     held.push(message);
                 }
             }
@@ -211,17 +213,6 @@ impl Queue {
         Lease {
             token: (!held.is_empty()).then(|| self.leases.open(held, now, duration, self.salt, seed)),
             messages,
-        }
-    }
-
-    pub(crate) fn show(&self, message: &Message) -> Leased {
-        let Message { id, lane, attempts: attempt, .. } = *message;
-        Leased {
-            id,
-            key: message.key.clone(),
-            body: self.waiting.body(message),
-            priority: lane.priority(),
-            attempt,
         }
     }
 

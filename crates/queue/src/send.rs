@@ -121,40 +121,41 @@ impl Action {
 }
 
 impl Queue {
-    /// The actions of one write that sends `body` to `audience`. This does the heavy work, on all
-    /// cores, and is meant for a recent clone of the queue: what it misses is caught when applied.
+    /// Hands to `each` the actions of one write that sends `body` to `audience`. This does the heavy
+    /// work, on all cores. It is meant for a recent clone of the queue: what that misses is caught
+    /// when the write is applied.
     pub fn fan_out(
         &self,
         audience: Audience,
         body: Bytes,
         delivery: &Delivery,
         now: Timestamp,
-    ) -> Result<Vec<Action>> {
+        mut each: impl FnMut(Action),
+    ) -> Result<()> {
         check(delivery)?;
         let dedupe_id = delivery.dedupe_id.as_ref().map(|id| Key::from(id.id()));
-        let mut actions = Vec::new();
+
         let keys = match audience {
             Audience::Listed(ids) => Keys::Listed(ids),
             Audience::Sifted(pieces) => {
                 let blocked = pieces.iter().map(|piece| piece.blocked).sum();
                 let rows = blocked + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
-                let mut chunks = Sifted::merge(&pieces);
-                drop(pieces);
-                if let Some(dedupe_id) = &dedupe_id {
-                    chunks = self.seen.unseen(dedupe_id, chunks, MessageId(0), now);
+                let seen = self.seen.keys(dedupe_id.as_ref(), MessageId(0), now);
+                let (mut stage, mut bytes) = (Vec::new(), 0);
+                for chunk in Sifted::merge(&pieces).flat_map(|chunks| KeySet::subtract(chunks, &seen)) {
+                    if bytes + chunk.bytes() > TRANSACTION_BYTES {
+                        each(Action::Stage(std::mem::take(&mut stage)));
+                        bytes = 0;
+                    }
+                    bytes += chunk.bytes();
+                    stage.push(chunk);
                 }
-                let mut bytes = 0;
-                let stages = chunks.split_inclusive(|chunk| {
-                    let full = bytes + chunk.bytes() >= TRANSACTION_BYTES;
-                    bytes = if full { 0 } else { bytes + chunk.bytes() };
-                    full
-                });
-                actions.extend(stages.map(|chunks| Action::Stage(chunks.to_vec())));
+                each(Action::Stage(stage));
                 Keys::Staged { rows, blocked, salt: self.salt, checked: self.next_id() }
             }
         };
-        actions.push(Action::FanOut(FanOut { body, terms: Terms::of(delivery), dedupe_id, keys }));
-        Ok(actions)
+        each(Action::FanOut(FanOut { body, terms: Terms::of(delivery), dedupe_id, keys }));
+        Ok(())
     }
 
     fn next_id(&self) -> MessageId {
@@ -182,7 +183,7 @@ impl Queue {
     pub(crate) fn apply_fan_out(
         &mut self,
         fan_out: &FanOut,
-        mut chunks: Vec<Chunk>,
+        chunks: Vec<Chunk>,
         now: Timestamp,
         blocked: impl Fn(Id) -> bool,
     ) -> Sent {
@@ -198,11 +199,9 @@ impl Queue {
                 }))
             }
             Keys::Staged { rows, blocked, salt, checked } => {
-                if let Some(id) = &dedupe_id {
-                    let since = if salt == self.salt { checked } else { MessageId(0) };
-                    chunks = self.seen.unseen(id, chunks, since, now);
-                }
-                let set = KeySet(chunks.into());
+                let since = if salt == self.salt { checked } else { MessageId(0) };
+                let set =
+                    KeySet(KeySet::subtract(chunks, &self.seen.keys(dedupe_id.as_ref(), since, now)).into());
                 if let Some(id) = dedupe_id.filter(|_| !set.0.is_empty()) {
                     self.seen.insert_set(id, set.clone(), (now, first));
                 }

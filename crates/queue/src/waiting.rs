@@ -71,11 +71,22 @@ struct Shared {
     messages: u64,
 }
 
-/// What came of looking at the first ready message.
-pub enum Turn {
-    /// It no longer waits, and its key counts as leased until [`Waiting::free`].
-    Taken(Message),
-    Parked,
+/// What a lease still has room for.
+pub struct Room {
+    pub messages: usize,
+    /// The message that uses these up is the last.
+    pub body_bytes: usize,
+}
+
+impl Room {
+    pub fn is_left(&self) -> bool {
+        self.messages > 0 && self.body_bytes > 0
+    }
+
+    fn fill(&mut self, body: &Bytes) {
+        self.messages -= 1;
+        self.body_bytes = self.body_bytes.saturating_sub(body.len());
+    }
 }
 
 fn in_order<S: Serializer>(keys: &Keys, serializer: S) -> Result<S::Ok, S::Error> {
@@ -227,31 +238,47 @@ impl Waiting {
         }
     }
 
-    /// Takes the first ready message, or parks it if its key has others to think of.
-    pub fn turn(&mut self) -> Option<Turn> {
+    /// Adds to `taken` the first ready message, with its body, and those behind it in its run for
+    /// which there is `room`. The keys count as leased until they are [freed](Self::free). A message
+    /// whose key has others to think of is parked instead and ends the turn, since that may change
+    /// what is first. It gives the number parked, or nothing if no message is ready.
+    pub fn turn(&mut self, room: &mut Room, taken: &mut Vec<(Message, Bytes)>) -> Option<usize> {
         let id = self.ready.get_min()?.id();
         let Some(run) = self.runs.get_mut(&id) else {
-            return self.unpark(id, true).map(Turn::Taken);
+            let message = self.unpark(id, true)?;
+            let body = self.body(&message);
+            room.fill(&body);
+            taken.push((message, body));
+            return Some(0);
         };
-        let ((message, freed), lined) = (run.pop(), run.lined);
-        self.bytes -= freed;
-        self.in_ready_runs -= 1;
-        self.depth[message.lane.priority() as usize] -= 1;
+        let (shared, lined) = (self.shared.get(&id).map(|shared| &shared.body), run.lined);
+        let (before, mut held_up) = (run.len(), None);
+        while room.is_left() && run.len() > 0 {
+            let (message, freed) = run.pop();
+            self.bytes -= freed;
+            if let Some(key) = &message.key
+                && let Some(known) =
+                    self.keys.insert(key.clone(), KeyState { leased: true, ..<_>::default() })
+            {
+                self.keys.insert(key.clone(), known);
+                held_up = Some(message);
+                break;
+            }
+            let body = message.body.as_ref().or(shared).cloned().unwrap_or_default();
+            room.fill(&body);
+            taken.push((message, body));
+        }
+        self.in_ready_runs -= before - run.len();
+        self.depth[run.lane.priority() as usize] -= before - run.len();
         if run.len() == 0 {
             self.remove_run(id);
         }
+        let Some(message) = held_up else { return Some(0) };
         if lined {
             self.leave_line(&message, false);
         }
-        let leased = KeyState { leased: true, ..KeyState::default() };
-        if let Some(key) = &message.key
-            && let Some(known) = self.keys.insert(key.clone(), leased)
-        {
-            self.keys.insert(key.clone(), known);
-            self.park(message, None);
-            return Some(Turn::Parked);
-        }
-        Some(Turn::Taken(message))
+        self.park(message, None);
+        Some(1)
     }
 
     /// Ends the lease on the key of a message that was taken.

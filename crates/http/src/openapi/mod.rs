@@ -1,5 +1,6 @@
 //! `/openapi.json`. Each route describes itself; what they all share is added here.
 
+mod messages;
 mod shapes;
 
 use axum::Router;
@@ -9,7 +10,8 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-pub use self::shapes::{Binary, EventRows, ItemFields, ItemRows, PageQuery, RowsQuery, SendBody, SentId};
+pub use self::messages::{DeadPage, Lease, SendBody};
+pub use self::shapes::{Binary, EventRows, ItemFields, ItemRows, PageQuery, RowsQuery, SentId};
 use crate::error::ErrorReply;
 use crate::{App, Routes, Scope};
 

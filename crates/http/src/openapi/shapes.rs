@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use hotlist_model::{Duration, OwnedId, Priority, Timestamp};
+use hotlist_model::{OwnedId, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
@@ -116,43 +116,4 @@ pub struct PageQuery {
     cursor: Option<String>,
     /// Holds every write that was acknowledged before this call.
     fresh: Option<bool>,
-}
-
-#[derive(Deserialize, ToSchema)]
-pub struct MessageFields {
-    /// Any JSON, returned as it is sent.
-    body: Option<Value>,
-    /// The default is normal.
-    priority: Option<Priority>,
-    /// Orders the messages of one priority.
-    #[schema(maximum = 9)]
-    boost: Option<u8>,
-    delay: Option<Duration>,
-    /// It is dropped if it is waiting this long after it was sent.
-    ttl: Option<Duration>,
-    /// A message with the same one and the same key as another in the last 24 hours is dropped.
-    dedupe_id: Option<SentId>,
-}
-
-#[derive(Deserialize, ToSchema)]
-pub struct SentMessage {
-    /// One key has at most one message leased at a time.
-    key: Option<SentId>,
-    #[serde(flatten)]
-    fields: MessageFields,
-}
-
-#[derive(Deserialize, ToSchema)]
-pub struct FanOut {
-    keys: Vec<SentId>,
-    #[serde(flatten)]
-    fields: MessageFields,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(untagged)]
-pub enum SendBody {
-    Messages { messages: Vec<SentMessage> },
-    FanOut(FanOut),
-    Rows(Vec<SentMessage>),
 }

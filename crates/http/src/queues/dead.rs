@@ -3,16 +3,18 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
-use axum::response::Response;
-use hotlist_model::{Code, Error, Result, Timestamp};
-use hotlist_node::{Cause, DeadMessage, MessageId, Node};
+
+use hotlist_model::{Code, Error, Result};
+use hotlist_node::{DeadMessage, MessageId, Node};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Queue;
-use super::message::{Shown, reply};
+use super::message::{self, Listing};
 use crate::error::Reply;
+use crate::openapi::DeadPage;
 use crate::request::{Query, Upload};
 use crate::{App, Routes};
 
@@ -22,44 +24,26 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_dead, delete_dead)).routes(routes!(redrive))
 }
 
-#[derive(Serialize, ToSchema)]
-struct Dead<'a> {
-    #[serde(flatten)]
-    message: Shown<'a>,
-    cause: Cause,
-    sent_at: Timestamp,
-}
-
-impl<'a> Dead<'a> {
-    fn new(dead: &'a DeadMessage) -> Result<Self> {
-        Ok(Self { message: Shown::new(&dead.message)?, cause: dead.cause, sent_at: dead.sent_at })
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-struct DeadPage<'a> {
-    messages: Vec<Dead<'a>>,
-    total: u64,
-    next_cursor: Option<MessageId>,
-}
-
 /// List dead messages
 #[utoipa::path(get, path = "/v1/queues/{name}/dead", tag = "queues",
     params(Queue, ("limit" = Option<u32>, Query, description = "100 by default"), ("cursor" = Option<String>, Query)),
     responses((status = 200, description = "A page of them, oldest first", body = DeadPage)))]
-async fn list_dead(State(app): State<App>, queue: Queue, uri: Uri) -> Reply<Response> {
+async fn list_dead(State(app): State<App>, queue: Queue, uri: Uri) -> Reply<Listing> {
     let mut query = Query::of(&uri);
     let limit = query.count("limit")?.unwrap_or(PAGE_MESSAGES);
     let refuse = |text: &str| Code::InvalidCursor.error(Error::expected("a page's next_cursor", text));
     let after = query.one_with("cursor", |text| text.parse().map(MessageId).map_err(|_| refuse(text)))?;
     query.finish()?;
     let page = app.node.dead(&queue.name, after, limit).await?;
-    let bytes = page.messages.iter().map(|dead| Shown::bytes(&dead.message)).sum();
-    let written = Node::offload(bytes, move || {
-        let messages = page.messages.iter().map(Dead::new).collect::<Result<_>>()?;
-        Ok(reply(&DeadPage { messages, total: page.total, next_cursor: page.next }, bytes))
+    let bytes = page.messages.iter().map(|dead| message::bytes(&dead.message)).sum();
+    let listing = Node::offload(bytes, move || {
+        let mut listing = Listing::new(&json!({"total": page.total, "next_cursor": page.next}), bytes);
+        for DeadMessage { message, cause, sent_at } in &page.messages {
+            listing.push_with(message, &json!({"cause": cause, "sent_at": sent_at}));
+        }
+        listing
     });
-    written.await
+    Ok(listing.await)
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -2,28 +2,23 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::response::Response;
-use hotlist_model::{Duration, Result};
+
+use hotlist_model::Duration;
 use hotlist_node::{LeaseOptions, MessageId, Node, Verdict};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::Queue;
-use super::message::{Shown, reply};
+use super::message::{self, Listing};
 use crate::error::Reply;
+use crate::openapi::Lease;
 use crate::request::{Query, Upload};
 use crate::{App, Routes};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(lease)).routes(routes!(ack)).routes(routes!(nack)).routes(routes!(extend))
-}
-
-#[derive(Serialize, ToSchema)]
-struct Lease<'a> {
-    /// Null if there are no messages.
-    lease: Option<&'a str>,
-    messages: Vec<Shown<'a>>,
 }
 
 /// Lease messages
@@ -32,18 +27,19 @@ struct Lease<'a> {
 /// until there is a message.
 #[utoipa::path(post, path = "/v1/queues/{name}/lease", tag = "queues", params(Queue), request_body = LeaseOptions,
     responses((status = 200, description = "The messages, if any came", body = Lease)))]
-async fn lease(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Response> {
+async fn lease(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Listing> {
     Query::of(&upload.parts.uri).finish()?;
     let leasing = app.node.lease(&queue.name, upload.json()?, upload.idempotency);
     // At shutdown the poll comes back empty, as if its wait were over.
     let lease = app.closing.run_until_cancelled(leasing).await.transpose()?.unwrap_or_default();
-    let bytes = lease.messages.iter().map(Shown::bytes).sum();
+    let bytes = lease.messages.iter().map(message::bytes).sum();
     // Copying bodies out is several times quicker than the work that the threshold is meant for.
-    let written = Node::offload(bytes / 4, move || {
-        let messages = lease.messages.iter().map(Shown::new).collect::<Result<_>>()?;
-        Ok(reply(&Lease { lease: lease.token.as_deref(), messages }, bytes))
+    let listing = Node::offload(bytes / 4, move || {
+        let mut listing = Listing::new(&json!({"lease": lease.token}), bytes);
+        lease.messages.iter().for_each(|message| listing.push(message));
+        listing
     });
-    written.await
+    Ok(listing.await)
 }
 
 #[derive(Deserialize, ToSchema)]

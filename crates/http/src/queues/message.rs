@@ -1,53 +1,79 @@
-//! Messages in replies.
+//! Messages in replies. They are written by hand: a body is JSON already, and need only be copied.
 
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use hotlist_model::{Code, Id, OwnedId, Priority, Result};
-use hotlist_node::{Leased, MessageId};
-use serde::{Serialize, Serializer};
-use serde_json::value::RawValue;
-use utoipa::ToSchema;
+use hotlist_node::{Key, Leased};
+use serde::Serialize;
 
-#[derive(Serialize, ToSchema)]
-#[schema(as = Message)]
-pub struct Shown<'a> {
-    id: MessageId,
-    #[serde(serialize_with = "as_text")]
-    #[schema(value_type = Option<OwnedId>)]
-    key: Option<Id<'a>>,
-    /// As it was sent.
-    #[schema(value_type = Value)]
-    body: &'a RawValue,
-    priority: Priority,
-    /// Counted from 1.
-    attempt: u32,
+/// About what a message takes as JSON.
+pub fn bytes(message: &Leased) -> usize {
+    message.body.len() + 100
 }
 
-fn as_text<S: Serializer>(key: &Option<Id>, serializer: S) -> Result<S::Ok, S::Error> {
-    match key {
-        Some(key) => key.with_text(|text| serializer.serialize_str(text)),
-        None => serializer.serialize_none(),
+/// A JSON object that ends with a list of `messages`.
+pub struct Listing {
+    json: Vec<u8>,
+    is_empty: bool,
+}
+
+impl Listing {
+    /// `head` is an object of one or more fields. The messages take about `bytes`.
+    pub fn new(head: &impl Serialize, bytes: usize) -> Self {
+        let mut listing = Self { json: Vec::with_capacity(bytes + 200), is_empty: true };
+        listing.value(head);
+        listing.json.pop();
+        listing.text(r#","messages":["#);
+        listing
+    }
+
+    pub fn push(&mut self, message: &Leased) {
+        self.begin(message);
+        self.text("}");
+    }
+
+    /// Adds a message, with the fields of the object `more` beside its own.
+    pub fn push_with(&mut self, message: &Leased, more: &impl Serialize) {
+        self.begin(message);
+        let brace = self.json.len();
+        self.value(more);
+        self.json[brace] = b',';
+    }
+
+    fn begin(&mut self, Leased { id, key, body, priority, attempt }: &Leased) {
+        let opening = if std::mem::take(&mut self.is_empty) { r#"{"id":""# } else { r#",{"id":""# };
+        self.text(opening);
+        self.value(&id.0);
+        self.text(r#"","key":"#);
+        match key {
+            Some(Key::Int(number)) => {
+                self.text("\"");
+                self.value(number);
+                self.text("\"");
+            }
+            Some(Key::Text(text)) => self.value(text),
+            None => self.text("null"),
+        }
+        self.text(r#","body":"#);
+        self.json.extend_from_slice(body);
+        self.text(r#","priority":"#);
+        self.value(priority);
+        self.text(r#","attempt":"#);
+        self.value(attempt);
+    }
+
+    #[inline]
+    fn text(&mut self, json: &str) {
+        self.json.extend_from_slice(json.as_bytes());
+    }
+
+    fn value(&mut self, value: &impl Serialize) {
+        serde_json::to_writer(&mut self.json, value).expect("a reply is JSON");
     }
 }
 
-impl<'a> Shown<'a> {
-    /// It fails only for a body that came through the embedded API and is not JSON.
-    pub fn new(message: &'a Leased) -> Result<Self> {
-        let Leased { id, priority, attempt, .. } = *message;
-        let body = serde_json::from_slice(&message.body);
-        let body = body.map_err(|error| Code::Damaged.error(format_args!("message {id}: {error}")))?;
-        Ok(Self { id, key: message.key.as_ref().map(|key| key.id()), body, priority, attempt })
+impl IntoResponse for Listing {
+    fn into_response(mut self) -> Response {
+        self.text("]}");
+        ([(header::CONTENT_TYPE, "application/json")], self.json).into_response()
     }
-
-    /// About its length as JSON.
-    pub fn bytes(message: &Leased) -> usize {
-        message.body.len() + 100
-    }
-}
-
-/// A JSON reply of about `bytes`.
-pub fn reply(value: &impl Serialize, bytes: usize) -> Response {
-    let mut json = Vec::with_capacity(bytes + 100);
-    serde_json::to_writer(&mut json, value).expect("a reply is JSON");
-    ([(header::CONTENT_TYPE, "application/json")], json).into_response()
 }

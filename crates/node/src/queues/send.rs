@@ -7,9 +7,10 @@ use hotlist_engine::{Blocklist, Idempotency, Outcome};
 use hotlist_model::{Code, Delivery, Ids, Message, Result, limits};
 use hotlist_queue::{self as queue, Action, Audience, LISTED_KEYS_MAX, Sent, Sifted};
 use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::mpsc::unbounded_channel;
 
 use super::{another_kind, command};
-use crate::{Encoded, Node};
+use crate::{Draft, Encoded, Node};
 
 /// Fan-outs have threads of their own, so that the engine never queues behind one for the shared pool.
 static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
@@ -104,7 +105,9 @@ impl Node {
         let encoded = Self::offload(bytes, move || {
             Action::send(&messages).map(|send| Encoded::new(command(&queue, send)))
         });
-        self.commit_send([encoded.await?], idempotency).await
+        let mut draft = self.draft();
+        draft.push(encoded.await?).await?;
+        commit(draft, idempotency).await
     }
 
     /// Starts a fan-out.
@@ -135,31 +138,29 @@ impl Node {
         let (queue, now) = (self.queue_copy(&recipients.queue).await?, self.now());
         let bytes =
             if recipients.count > LISTED_KEYS_MAX { usize::MAX } else { recipients.bytes + body.len() };
-        let prepared = Self::offload(bytes, move || {
+        let (commands, mut prepared) = unbounded_channel();
+        let preparing = Self::offload(bytes, move || {
             let audience = recipients.audience()?;
             let is_listed = matches!(audience, Audience::Listed(_));
-            let prepare = || queue.fan_out(audience, body.into(), &delivery, now);
-            let actions = if is_listed { prepare() } else { POOL.install(prepare) }?;
-            let encoded: Vec<_> =
-                actions.into_iter().map(|action| Encoded::new(command(&recipients.queue, action))).collect();
-            Result::<_>::Ok((encoded, recipients))
+            let each = |action| drop(commands.send(Encoded::new(command(&recipients.queue, action))));
+            let prepare = || queue.fan_out(audience, body.into(), &delivery, now, each);
+            if is_listed { prepare() } else { POOL.install(prepare) }
         });
-        let (encoded, _counted_until_committed) = prepared.await?;
-        self.commit_send(encoded, idempotency).await
+        let staging = async {
+            let mut draft = self.draft();
+            while let Some(command) = prepared.recv().await {
+                draft.push(command).await?;
+            }
+            Ok(draft)
+        };
+        let ((), draft) = tokio::try_join!(preparing, staging)?;
+        commit(draft, idempotency).await
     }
+}
 
-    async fn commit_send(
-        &self,
-        commands: impl IntoIterator<Item = Encoded>,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Sent> {
-        let mut draft = self.draft();
-        for command in commands {
-            draft.push(command).await?;
-        }
-        match draft.commit(idempotency).await? {
-            Outcome::Queue(queue::Outcome::Sent(sent)) => Ok(sent),
-            _ => Err(another_kind()),
-        }
+async fn commit(draft: Draft<'_>, idempotency: Option<Idempotency>) -> Result<Sent> {
+    match draft.commit(idempotency).await? {
+        Outcome::Queue(queue::Outcome::Sent(sent)) => Ok(sent),
+        _ => Err(another_kind()),
     }
 }

@@ -70,8 +70,12 @@ impl KeySet {
         (start..self.0.len()).flat_map(|i| self.0[i].iter()).map(order)
     }
 
-    /// Takes this set's keys out of `chunks`, on all cores.
-    pub fn remove_from(&self, chunks: Vec<Chunk>) -> Vec<Chunk> {
+    /// `chunks` without the keys of any of `sets`. It runs on all cores.
+    pub fn subtract(chunks: Vec<Chunk>, sets: &[Self]) -> Vec<Chunk> {
+        sets.iter().fold(chunks, |chunks, set| set.remove_from(chunks))
+    }
+
+    fn remove_from(&self, chunks: Vec<Chunk>) -> Vec<Chunk> {
         let without = |chunk: Chunk| {
             let mut seen = self.starting_at(chunk.first_word()).peekable();
             let unseen = chunk.iter().filter(|&id| {
@@ -81,6 +85,6 @@ impl KeySet {
             });
             Chunk::pack(&unseen.collect::<Vec<_>>())
         };
-        if self.0.is_empty() { chunks } else { chunks.into_par_iter().filter_map(without).collect() }
+        chunks.into_par_iter().filter_map(without).collect()
     }
 }

@@ -6,6 +6,9 @@ use rayon::prelude::*;
 use super::chunk::CHUNK_KEYS;
 use super::{Chunk, PART_SHIFT, PARTS, PLACE_BITS, word};
 
+/// The parts that one thread sorts in one step.
+const STEP_PARTS: usize = 8;
+
 /// A piece of a fan-out's keys, less the blocked ones, split by part.
 pub struct Sifted {
     /// The parts of the integers, then those of the texts. A text's word also holds its length.
@@ -65,19 +68,24 @@ impl Sifted {
         &self.words[self.starts[part] as usize..self.starts[part + 1] as usize]
     }
 
-    /// The distinct keys of all `pieces`, in order. It runs on all cores, a part at a time.
-    pub(crate) fn merge(pieces: &[Self]) -> Vec<Chunk> {
-        let sort = |sorter: &mut Sorter, part: usize| match part.checked_sub(PARTS) {
-            None => sorter.integers(pieces, part),
-            Some(part) => sorter.texts(pieces, part),
-        };
-        // Short tasks, so that whatever else needs the pool gets its turn.
-        (0..2 * PARTS)
-            .into_par_iter()
-            .with_max_len(4)
-            .map_init(Sorter::default, sort)
-            .flatten_iter()
-            .collect()
+    /// The distinct keys of all `pieces`, in order. Each step sorts a few parts on all cores, so the
+    /// first can be stored while the rest are sorted.
+    pub(crate) fn merge(pieces: &[Self]) -> impl Iterator<Item = Vec<Chunk>> {
+        let mut sorters: Vec<_> = (0..rayon::current_num_threads()).map(|_| Sorter::default()).collect();
+        let mut parts =
+            (0..2 * PARTS).filter(|&part| pieces.iter().any(|piece| !piece.words(part).is_empty()));
+        std::iter::from_fn(move || {
+            let step: Vec<_> = parts.by_ref().take(STEP_PARTS * sorters.len()).collect();
+            let sort = |(parts, sorter): (&[usize], &mut Sorter)| -> Vec<Chunk> {
+                let chunks = |&part: &usize| match part.checked_sub(PARTS) {
+                    None => sorter.integers(pieces, part),
+                    Some(part) => sorter.texts(pieces, part),
+                };
+                parts.iter().flat_map(chunks).collect()
+            };
+            (!step.is_empty())
+                .then(|| step.par_chunks(STEP_PARTS).zip(&mut sorters).flat_map_iter(sort).collect())
+        })
     }
 }
 

@@ -88,7 +88,11 @@ impl Rig {
     }
 
     pub fn prepare(&self, audience: Audience, body: &str, delivery: &Delivery) -> Vec<Action> {
-        self.queue().fan_out(audience, body.to_owned().into(), delivery, self.now).unwrap()
+        let mut actions = Vec::new();
+        self.queue()
+            .fan_out(audience, body.to_owned().into(), delivery, self.now, |action| actions.push(action))
+            .unwrap();
+        actions
     }
 
     pub fn fan_out(&mut self, pieces: &[Ids], body: &str, delivery: &Delivery) -> Sent {
