@@ -23,11 +23,24 @@ def main() -> None:
 
     post_json("/v1/blocklists/unsubscribed", add=list(range(0, count, 50)))
 
-    article = {"title": "Comet visible tonight", "url": "https://example.com/articles/7"}
-    query = urlencode({"body": json.dumps(article), "ttl": "1h", "dedupe_id": "article-7"})
-    print("article:", post(f"/v1/queues/push/messages?{query}", subscribers_csv(count), "text/csv"))
+    article = {
+        "title": "Comet visible tonight",
+        "url": "https://example.com/articles/7",
+    }
+    query = urlencode(
+        {"body": json.dumps(article), "ttl": "1h", "dedupe_id": "article-7"}
+    )
+    print(
+        "article:",
+        post(f"/v1/queues/push/messages?{query}", subscribers_csv(count), "text/csv"),
+    )
 
-    code = {"key": 1, "body": {"title": "Your login code is 424242"}, "priority": "critical", "ttl": "5m"}
+    code = {
+        "key": 1,
+        "body": {"title": "Your login code is 424242"},
+        "priority": "critical",
+        "ttl": "5m",
+    }
     print("login code:", post_json("/v1/queues/push/messages", messages=[code]))
 
 

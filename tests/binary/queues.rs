@@ -167,6 +167,33 @@ fn bad_input_queues_nothing() {
 }
 
 #[test]
+fn a_full_state_refuses_sends_until_consumers_have_made_room() {
+    let server = server("[limits]\nstate_bytes = 200_000\n[queues.q]");
+    let send = || server.post(SEND, json!({"body": "x".repeat(300_000)}));
+    let refusal = wait_for("the state to be measured", || Some(send()).filter(|reply| reply.status != 200));
+    assert_refused(refusal, 507, &["state_bytes"]);
+    while counts(&server) != [0, 0, 0] {
+        settle(&server, "ack", &lease(&server, 100)).ok();
+    }
+    wait_for("the room to be seen", || (send().status == 200).then_some(()));
+}
+
+#[test]
+fn a_long_poll_comes_back_empty_at_shutdown() {
+    let mut server = with_queue(json!({}));
+    // The two share a connection, so the poll has been read by the time the first is answered.
+    let poll =
+        "POST /v1/queues/q/lease HTTP/1.1\r\nhost: localhost\r\ncontent-length: 14\r\n\r\n{\"wait\":\"10m\"}";
+    let mut socket = begin(&server, "/v1/queues/q/lease", "application/json", 0, poll);
+    socket.read_exact(&mut [0]).unwrap();
+    counts(&server);
+    assert!(server.stop().success());
+    let mut replies = String::new();
+    socket.read_to_string(&mut replies).unwrap();
+    assert_eq!(replies.matches(r#"{"lease":null,"messages":[]}"#).count(), 2, "{replies}");
+}
+
+#[test]
 fn an_upload_that_breaks_off_and_a_poller_that_has_gone_take_no_effect() {
     let server = with_queue(json!({}));
     let csv = keys_csv(400_000);

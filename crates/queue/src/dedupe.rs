@@ -4,7 +4,7 @@ use hotlist_model::{Duration, Id, Ids, Timestamp};
 use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
-use crate::keyset::{Chunk, KeySet, Sifted};
+use crate::keyset::{KeySet, Sifted};
 use crate::{Key, MessageId};
 
 const WINDOW: Duration = Duration::days(1);
