@@ -1,18 +1,18 @@
 //! Applying the log to the state.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
 use hotlist_model::{BodyId, Change, Duration, ItemPatch, Result};
 use rayon::prelude::*;
 
-use crate::shard::{Task, shards_per_thread};
+use crate::shard::{EventRun, Task, shards_per_thread};
 use crate::{
     ACTORS, AUTHORS, Accepted, BlocklistChange, Catalog, Command, Entry, Outcome, Stamp, State, Write,
 };
 
-/// The work that awaits each shard. It is put off for as long as the order allows, so that a shard
-/// is brought into the cache once for many commands.
+/// The tasks of one call to [`State::apply`], by shard, so that the shards can work side by side.
 struct Backlog<'a> {
     tasks: [Vec<(Stamp, Task<'a>)>; SHARDS],
     rows: usize,
@@ -25,6 +25,19 @@ impl<'a> Backlog<'a> {
     }
 }
 
+/// Whose turn it is to count the events that wait in the shards.
+#[derive(Debug, Default)]
+pub struct Rotation {
+    group: usize,
+    /// The rows that have come since the last turn.
+    rows: usize,
+}
+
+const GROUP_SHARDS: usize = 10;
+/// The rows of events in one full rotation: about two for each item, within these bounds. More
+/// would save little, and a reader has to wait until those of half a rotation are counted.
+const ROTATION_ROWS: RangeInclusive<usize> = 50_000..=3_000_000;
+
 impl State {
     /// Applies entries in log order, and gives the outcome of each of their writes.
     pub fn apply(&mut self, entries: &[Entry]) -> Vec<Result<Outcome>> {
@@ -35,6 +48,7 @@ impl State {
             outcomes.extend(entry.writes.iter().map(|write| self.write(write, entry.seed, &mut backlog)));
         }
         self.settle(&mut backlog);
+        self.catch_up_in_turn();
         outcomes
     }
 
@@ -75,12 +89,11 @@ impl State {
         let stamp = self.stamp;
         match command {
             Command::Events(batch) => {
-                batch.sums.runs().for_each(|(shard, rows)| {
-                    backlog.push(shard, stamp, Task::Sums(&batch.sums.events, rows))
-                });
-                batch.votes.runs().for_each(|(shard, rows)| {
-                    backlog.push(shard, stamp, Task::Votes(&batch.votes.events, rows))
-                });
+                let batch = self.blocklists.read(ACTORS, |blocked| batch.rechecked(blocked, stamp.time()))?;
+                for (shard, run) in EventRun::all_of(&batch) {
+                    self.rotation.rows += run.rows();
+                    backlog.push(shard, stamp, Task::Events(run));
+                }
                 self.events += batch.accepted.accepted;
                 return Ok(Outcome::Accepted(batch.accepted));
             }
@@ -132,12 +145,12 @@ impl State {
 
     fn redefine(&mut self, catalog: Catalog, backlog: &mut Backlog) {
         self.settle(backlog);
+        self.catch_up(|_| true);
         self.catalog = Arc::new(catalog);
         self.forget_scores();
     }
 
     fn block<'a>(&mut self, change: &'a BlocklistChange, backlog: &mut Backlog<'a>) -> Result<()> {
-        self.settle(backlog);
         let now = self.stamp.time();
         self.blocklists.change(change, now);
         if change.list == AUTHORS {
@@ -161,17 +174,23 @@ impl State {
     /// Has every shard work off its backlog.
     fn settle(&mut self, backlog: &mut Backlog) {
         let rows = std::mem::take(&mut backlog.rows);
-        if rows == 0 {
-            return;
-        }
-        let blocklists = self.blocklists.clone();
         let (shards, shared) = self.split();
-        let settled = blocklists.read(ACTORS, |blocked| {
-            let work = shards.par_iter_mut().zip(&mut backlog.tasks).with_min_len(shards_per_thread(rows));
-            work.for_each_init(Vec::new, |slots, (shard, tasks)| {
-                tasks.drain(..).for_each(|(stamp, task)| shard.apply(task, stamp, &shared, blocked, slots));
-            });
+        let work = shards.par_iter_mut().zip(&mut backlog.tasks).with_min_len(shards_per_thread(rows));
+        work.for_each(|(shard, tasks)| {
+            tasks.drain(..).for_each(|(stamp, task)| shard.apply(task, stamp, &shared))
         });
-        settled.expect("the list of actors always exists");
+    }
+
+    /// Has the shards count their waiting events a group at a time, at the pace at which they come.
+    fn catch_up_in_turn(&mut self) {
+        const GROUPS: usize = SHARDS / GROUP_SHARDS;
+        let items = self.shards[0].items.len() * SHARDS;
+        let turn_rows = (2 * items).clamp(*ROTATION_ROWS.start(), *ROTATION_ROWS.end()) / GROUPS;
+        let (first, turns) = (self.rotation.group, self.rotation.rows / turn_rows);
+        if turns > 0 {
+            self.rotation =
+                Rotation { group: (first + turns) % GROUPS, rows: self.rotation.rows % turn_rows };
+            self.catch_up(|shard| (shard / GROUP_SHARDS + GROUPS - first) % GROUPS < turns);
+        }
     }
 }

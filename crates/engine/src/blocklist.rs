@@ -59,6 +59,7 @@ impl Blocklists {
     pub(crate) fn change(&self, change: &BlocklistChange, now: Timestamp) {
         let mut lists = self.0.write();
         let list = lists.entry(change.list.clone()).or_default();
+        list.version += u64::from(!change.add.is_empty());
         let until = change.ttl.map_or(FOREVER, |ttl| now + ttl);
         for id in change.add.iter() {
             Arc::make_mut(&mut list.parts[part_of(id.stable_hash())]).put(id, until);
@@ -86,6 +87,8 @@ impl Blocklists {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Blocklist {
     parts: Vec<Arc<Part>>,
+    /// Goes up whenever ids are added.
+    pub(crate) version: u64,
 }
 
 const PARTS: usize = 64;
@@ -101,7 +104,7 @@ fn part_of(hash: u64) -> usize {
 impl Default for Blocklist {
     fn default() -> Self {
         let empty = Arc::new(Part::from(Entries::default()));
-        Self { parts: vec![empty; PARTS] }
+        Self { parts: vec![empty; PARTS], version: 0 }
     }
 }
 
@@ -111,7 +114,7 @@ impl Blocklist {
     pub fn until(&self, id: Id) -> Timestamp {
         let hash = id.stable_hash();
         let part = &self.parts[part_of(hash)];
-        let number = if part.filter.may_hold(hash) { part.entries.ids.find(id) } else { None };
+        let number = if Filter::may_hold(&part.filter.0, hash) { part.entries.ids.find(id) } else { None };
         number.map_or(REMOVED, |number| part.until(number))
     }
 
@@ -122,13 +125,20 @@ impl Blocklist {
 
     /// The rows of `ids` that are blocked, in order.
     pub fn find(&self, ids: &Ids, now: Timestamp) -> Vec<u32> {
+        if self.version == 0 {
+            return Vec::new();
+        }
+        let filters: [&[u64]; PARTS] = std::array::from_fn(|part| &*self.parts[part].filter.0);
+        if ids.len() >= filters[0].len() * PARTS / 64 {
+            filters.into_iter().for_each(hotlist_model::warm);
+        }
         // The filter goes first over the whole column, with no branch, so its cache misses overlap.
         let mut rows = vec![0; ids.len()];
         let mut suspects = 0;
         for (row, id) in ids.iter().enumerate() {
             let hash = id.stable_hash();
             rows[suspects] = row as u32;
-            suspects += usize::from(self.parts[part_of(hash)].filter.may_hold(hash));
+            suspects += usize::from(Filter::may_hold(filters[part_of(hash)], hash));
         }
         rows.truncate(suspects);
         rows.retain(|&row| ids.get(row as usize).is_some_and(|id| self.contains(id, now)));
@@ -209,21 +219,31 @@ impl Filter {
         filter
     }
 
+    /// Which of `words` words holds the bits of `hash`, and which bits they are.
     #[inline]
-    fn word_and_bits(&self, hash: u64) -> (usize, u64) {
-        let bits = (0..4).fold(0, |bits, i| bits | 1 << (hash >> (6 * i) & 63));
-        ((hash >> 24) as usize & (self.0.len() - 1), bits)
+    fn word_and_bits(words: usize, hash: u64) -> (usize, u64) {
+        /// Each pair of one low bit and one high bit. A look-up is quicker than two shifts by a variable.
+        static PAIRS: [u64; 1 << 10] = {
+            let (mut pairs, mut index) = ([0; 1 << 10], 0);
+            while index < pairs.len() {
+                pairs[index] = 1 << (index % 32) | 1 << (32 + index / 32);
+                index += 1;
+            }
+            pairs
+        };
+        let pair = |hash: u64| PAIRS[hash as usize % PAIRS.len()];
+        ((hash >> 24) as usize & (words - 1), pair(hash) | pair(hash >> 10))
     }
 
     fn insert(&mut self, hash: u64) {
-        let (word, bits) = self.word_and_bits(hash);
+        let (word, bits) = Self::word_and_bits(self.0.len(), hash);
         self.0[word] |= bits;
     }
 
     #[inline]
-    fn may_hold(&self, hash: u64) -> bool {
-        let (word, bits) = self.word_and_bits(hash);
-        self.0[word] & bits == bits
+    fn may_hold(words: &[u64], hash: u64) -> bool {
+        let (word, bits) = Self::word_and_bits(words.len(), hash);
+        words[word] & bits == bits
     }
 }
 

@@ -42,10 +42,29 @@ impl<T: Copy + Default + PartialEq> Column<T> {
         &self.0
     }
 
+    /// Calls `each` with the value of each of `rows`, which ascend, and its place in `out`. Rows
+    /// with no gaps are taken as a slice, which the compiler turns into vector code.
+    #[inline]
+    pub fn read<Out>(&self, rows: &[u32], out: &mut [Out], each: impl Fn(&mut Out, T)) {
+        let (written, beyond) = rows.split_at(rows.partition_point(|&row| (row as usize) < self.0.len()));
+        let (out, rest) = out.split_at_mut(written.len());
+        rest.iter_mut().take(beyond.len()).for_each(|out| each(out, T::default()));
+        match *written {
+            [first, .., last] if (last - first) as usize + 1 == written.len() => {
+                out.iter_mut().zip(&self.0[first as usize..]).for_each(|(out, &value)| each(out, value));
+            }
+            _ => out.iter_mut().zip(written).for_each(|(out, &row)| each(out, self.get(row))),
+        }
+    }
+
     /// Keeps only `rows`, which ascend, and closes the gaps.
     pub fn keep(&mut self, rows: &[u32]) {
         let written = rows.partition_point(|&row| (row as usize) < self.0.len());
         self.0 = rows[..written].iter().map(|&row| self.get(row)).collect();
+    }
+
+    pub fn warm(&self) {
+        hotlist_model::warm(&self.0);
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -1,5 +1,7 @@
 //! What the log holds. Variants are stored by position, so new ones go at the end.
 
+use std::sync::Arc;
+
 use hotlist_model::{BodyId, ItemPatch, OwnedId, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +33,7 @@ impl From<Command> for Write {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
-    Events(Box<PreparedEvents>),
+    Events(Arc<PreparedEvents>),
     /// Creates items, or changes them.
     Items(Vec<ItemPatch<BodyId>>),
     /// Changes an item, if there is one.

@@ -94,24 +94,22 @@ pub struct Activity {
 impl State {
     /// The item with this id, if it was sent and not deleted.
     pub fn item(&mut self, id: Id) -> Option<Item> {
-        let (shards, shared) = self.split();
-        let shard = &shards[id.shard()];
+        let (shard, shared) = self.shard(id.shard());
         shard.items.find(id, shared.catalog.settings()).map(|slot| Item::read(shard, slot, &shared))
     }
 
     /// The kinds of the standing votes of `actor` on an item.
     pub fn votes_of(&mut self, actor: Id, item: Id, now: Timestamp) -> Vec<String> {
         let now = self.reading_time(now);
-        let (shards, shared) = self.split();
-        let shard = &shards[item.shard()];
+        let (shard, shared) = self.shard(item.shard());
         shard.items.find_any(item).map(|slot| shard.votes_of(actor, slot, now, &shared)).unwrap_or_default()
     }
 
     /// The events of an item within `window`, which is from 1 minute to 31 days.
-    pub fn activity(&self, id: Id, window: Duration, now: Timestamp) -> Option<Activity> {
-        let shard = &self.shards[id.shard()];
-        let slot = shard.items.find(id, self.catalog.settings())?;
-        let (now, kinds) = (self.reading_time(now), self.catalog.kinds());
+    pub fn activity(&mut self, id: Id, window: Duration, now: Timestamp) -> Option<Activity> {
+        let now = self.reading_time(now);
+        let (shard, shared) = self.shard(id.shard());
+        let (slot, kinds) = (shard.items.find(id, shared.catalog.settings())?, shared.catalog.kinds());
         let (from, period) = crate::shard::window_start(window, now);
         let series = |kind| {
             let mut series = vec![0_i64; ((now - from).0 / period.0 + 1) as usize];

@@ -81,6 +81,10 @@ impl Names {
         }
     }
 
+    pub fn bars_anyone(&self) -> bool {
+        !self.barred.is_empty()
+    }
+
     /// The time from which the items of `author` may be listed.
     #[inline]
     pub fn barred_until(&self, author: Label) -> Timestamp {

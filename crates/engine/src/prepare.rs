@@ -1,90 +1,117 @@
 //! The part of counting that needs no state, and so runs on any thread before the log: drop
 //! blocked actors, sum equal events, and sort what is left by shard.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
+use std::sync::Arc;
 
-use hotlist_model::limits::SHARDS;
-use hotlist_model::{Counting, Events, Ids, Kinds, Timestamp};
+use hotlist_model::limits::{KINDS_MAX, SHARDS};
+use hotlist_model::{Counting, Events, Id, Ids, Kind, Kinds, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{ACTORS, Accepted, Blocklists, Command};
+use crate::{ACTORS, Accepted, Blocklist, Blocklists, Command};
 
 /// A batch of events as the log holds it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PreparedEvents {
     /// Events that simply add up. They have no actors.
     pub(crate) sums: Sharded,
     /// Events that count once per actor, in the order in which they came.
     pub(crate) votes: Sharded,
     pub(crate) accepted: Accepted,
+    /// The version of the `actors` blocklist that it went through.
+    blocklist_version: u64,
+}
+
+impl PreparedEvents {
+    /// This batch without the votes of those who were blocked while it was on its way to the log.
+    /// Otherwise such a vote could outlive the purge of its actor.
+    pub(crate) fn rechecked(self: &Arc<Self>, blocked: &Blocklist, now: Timestamp) -> Arc<Self> {
+        let mut batch = self.clone();
+        if blocked.version != self.blocklist_version {
+            for row in blocked.find(&self.votes.events.actors, now) {
+                Arc::make_mut(&mut batch).votes.events.deltas[row as usize] = 0;
+            }
+        }
+        batch
+    }
 }
 
 /// Events in order of shard, and how many each shard has, for those that have any.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Sharded {
     pub events: Events,
     runs: Vec<(u8, u32)>,
 }
 
 pub fn prepare(mut events: Events, kinds: &Kinds, blocklists: &Blocklists, now: Timestamp) -> Command {
-    let blocked = blocklists.read(ACTORS, |list| list.find(&events.actors, now)).unwrap_or_default();
+    let filtered = blocklists.read(ACTORS, |list| (list.find(&events.actors, now), list.version));
+    let (blocked, blocklist_version) = filtered.unwrap_or_default();
     let accepted =
         Accepted { accepted: (events.len() - blocked.len()) as u64, blocked: blocked.len() as u64 };
     events.deltas.resize(events.len(), 1);
     for row in blocked {
         events.deltas[row as usize] = 0;
     }
-    let (mut plain_rows, vote_rows) = separate(&events, kinds);
-    sum(&mut events, &mut plain_rows);
-    let votes = Sharded::new(&events, &vote_rows);
-    events.actors = Ids::default();
-    Command::Events(Box::new(PreparedEvents { sums: Sharded::new(&events, &plain_rows), votes, accepted }))
+    let votes = take_votes(&mut events, kinds);
+    let rows = sum(&mut events);
+    let sums = Sharded::new(&events, &rows);
+    Command::Events(Arc::new(PreparedEvents { sums, votes, accepted, blocklist_version }))
 }
 
-/// The rows that add up, and those that are votes. Neither has the rows that count for nothing.
-fn separate(events: &Events, kinds: &Kinds) -> (Vec<u32>, Vec<u32>) {
-    let voted = kinds.iter().filter(|&kind| kinds.counting(kind) != Counting::Every);
-    let voted = voted.fold(0_u64, |set, kind| set | 1 << kind.0);
-    let (mut plain, mut votes) = (vec![0; events.len()], vec![0; events.len()]);
-    let (mut plain_count, mut vote_count) = (0, 0);
-    for (row, (kind, &delta)) in events.kinds.iter().zip(&events.deltas).enumerate() {
-        // Kinds come in no order that a processor could predict, so write both and keep one.
-        let is_vote = (voted >> kind.0 & 1 == 1) & events.actors.get(row).is_some();
-        (plain[plain_count], votes[vote_count]) = (row as u32, row as u32);
-        plain_count += usize::from(!is_vote & (delta != 0));
-        vote_count += usize::from(is_vote & (delta != 0));
+/// Takes out the votes and all actors. A row that is taken out stays, with a delta of zero.
+fn take_votes(events: &mut Events, kinds: &Kinds) -> Sharded {
+    let mut is_voted = [false; 256];
+    kinds.iter().for_each(|kind| is_voted[kind.index()] = kinds.counting(kind) != Counting::Every);
+    let (mut rows, mut count) = (vec![0; events.actors.len()], 0);
+    for (row, kind) in (0..events.actors.len() as u32).zip(&events.kinds) {
+        // Kinds come in no order that a processor could predict, so write each row and keep some.
+        rows[count] = row;
+        count += usize::from(is_voted[kind.index()]);
     }
-    plain.truncate(plain_count);
-    votes.truncate(vote_count);
-    (plain, votes)
+    rows.truncate(count);
+    rows.retain(|&row| events.deltas[row as usize] != 0 && events.actors.get(row as usize).is_some());
+    let votes = Sharded::new(events, &rows);
+    rows.iter().for_each(|&row| events.deltas[row as usize] = 0);
+    events.actors = Ids::default();
+    votes
 }
 
-/// Adds each of `rows` into an earlier one with the same item, kind, time and sign, and drops it.
-///
-/// The table remembers one row for each hash and never probes. A collision only leaves two rows
-/// where one would do, which is cheaper than resolving it.
-fn sum(events: &mut Events, rows: &mut Vec<u32>) {
-    let Some(&first) = rows.first() else { return };
-    let mut table = vec![first; rows.len().next_power_of_two().min(1 << 16)];
-    let mask = table.len() - 1;
-    let mut kept = 1;
-    for next in 1..rows.len() {
-        let row = rows[next] as usize;
-        let (item, kind, at, delta) =
-            (events.items.id(row), events.kinds[row], events.at(row), events.deltas[row]);
-        let hash = item.stable_hash() ^ (at.0 as u64 ^ u64::from(kind.0) << 3).wrapping_mul(0x9e37_79b9);
-        let place = &mut table[hash as usize & mask];
-        let seen = *place as usize;
-        let same = (events.items.id(seen) == item)
-            & (events.kinds[seen] == kind)
-            & (events.at(seen) == at)
-            & (events.deltas[seen] ^ delta >= 0);
-        events.deltas[seen] = events.deltas[seen].saturating_add(delta * i64::from(same));
-        *place = std::hint::select_unpredictable(same, seen, row) as u32;
+/// Adds each row into an earlier one with the same item, kind, time and sign, and gives the rows
+/// that are left, last first.
+fn sum(events: &mut Events) -> Vec<u32> {
+    let earlier = likely_twins(events);
+    let Events { items, ats, deltas, .. } = events;
+    let (mut rows, mut kept) = (vec![0; deltas.len()], 0);
+    for (row, &twin) in earlier.iter().enumerate().rev() {
+        let (twin, delta) = (twin as usize, deltas[row]);
+        let same = (twin != row)
+            & items.holds(twin, items.id(row))
+            & (ats.is_empty() || ats.get(twin) == ats.get(row));
+        deltas[twin] = deltas[twin].saturating_add(select_unpredictable(same, delta, 0));
         rows[kept] = row as u32;
-        kept += usize::from(!same);
+        kept += usize::from(!same & (delta != 0));
     }
     rows.truncate(kept);
+    rows
+}
+
+/// For each row, the one before it that had the same place in a hash table, or else itself.
+///
+/// The table never probes. A collision only leaves two rows where one would do, which is cheaper
+/// than resolving it. Kind and sign are added to the hash, so two rows with one item, one time and
+/// one place also agree in those.
+fn likely_twins(events: &Events) -> Vec<u32> {
+    let mut table = vec![u32::MAX; events.len().next_power_of_two().clamp(2 * KINDS_MAX, 1 << 16)];
+    let mask = table.len() - 1;
+    let rows = events.items.iter().zip(&events.kinds).zip(&events.deltas).zip(0..);
+    let twin = |(((item, kind), &delta), row): (((Id, &Kind), &i64), u32)| {
+        let hash =
+            item.stable_hash().wrapping_add((events.at(row as usize).0 as u64).wrapping_mul(0x9e37_79b9));
+        let place = (hash as usize).wrapping_add(kind.index() * 2 + usize::from(delta < 0));
+        std::mem::replace(&mut table[place & mask], row).min(row)
+    };
+    rows.map(twin).collect()
 }
 
 impl Sharded {

@@ -60,9 +60,9 @@ impl State {
         }
     }
 
-    pub fn encode_shard(&self, index: usize) -> EncodedShard {
-        let shard = &self.shards[index];
-        EncodedShard { bytes: encode(&(self.stamp, shard)), blobs: shard.items.blobs() }
+    pub fn encode_shard(&mut self, index: usize) -> EncodedShard {
+        let (stamp, shard) = (self.stamp, &*self.shard(index).0);
+        EncodedShard { bytes: encode(&(stamp, shard)), blobs: shard.items.blobs() }
     }
 
     /// The state at the snapshot. It may be read once the log is applied as far as the last shard.
@@ -99,9 +99,10 @@ impl State {
     }
 
     /// A hash that two states share if they have applied the same log, however they got there.
-    pub fn digest(&self) -> u64 {
+    pub fn digest(&mut self) -> u64 {
         let shards: Vec<_> = self
-            .shards
+            .all_shards()
+            .0
             .par_iter()
             .map(|shard| hash(&(&shard.items, &shard.counts, &shard.known, shard.votes.digest())))
             .collect();
@@ -110,7 +111,7 @@ impl State {
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("the state encodes")
+    postcard::to_io(value, Vec::new()).expect("the state encodes")
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -10,6 +10,7 @@ pub mod limits;
 mod message;
 pub mod packed;
 mod time;
+mod warm;
 
 pub use blob::{BlobId, BodyId};
 pub use error::{Code, Error, Result};
@@ -20,3 +21,4 @@ pub use kind::{Counting, Kind, Kinds};
 pub use limits::Limits;
 pub use message::{Delivery, Message, Priority};
 pub use time::{Duration, Timestamp, Zone};
+pub use warm::warm;

@@ -104,8 +104,8 @@ impl State {
         now: Timestamp,
     ) -> Changes {
         let (stamp, now) = (self.stamp, self.reading_time(now));
-        let (shards, shared) = self.split();
-        let (shard, clock) = (&mut shards[shard], Clock { now, midnight: shared.zone.midnight(now) });
+        let (shard, shared) = self.shard(shard);
+        let clock = Clock { now, midnight: shared.zone.midnight(now) };
         let mut also: Vec<_> = also.iter().filter_map(|id| shard.items.find_any(id.id())).collect();
         also.sort_unstable();
         let stamped = |shard: &Shard, slot| shard.items.changed.get(slot) > since;

@@ -36,7 +36,7 @@ impl State {
     ) -> Result<Explanation> {
         let chain = self.clocked_chain(&self.catalog.board(board)?.clone(), true, now)?;
         let (board, clock) = (&*chain[0].0, chain[0].1);
-        let (shards, shared) = self.split();
+        let (shards, shared) = self.all_shards();
         let unlisted = |reason: &str| Explanation {
             listed: false,
             rank: None,

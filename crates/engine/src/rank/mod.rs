@@ -113,7 +113,7 @@ impl State {
             }
         };
 
-        let (shards, shared) = self.split();
+        let (shards, shared) = self.all_shards();
         let list = List::new(shards, &shared, &chain, &query.selection, published_through);
         let first_rank = cursor.position().saturating_add(1);
         let (places, more) = cursor.advance(query.limit, &list, &shared.salt);

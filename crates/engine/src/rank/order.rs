@@ -87,7 +87,8 @@ impl<'a> Pool<'a> {
                 .enumerate()
                 .rev();
             for (word, (&(mut bits), scores)) in words {
-                if bits.count_ones() > 8 && !scores.iter().fold(false, |any, &score| any | (score >= floor)) {
+                if bits.count_ones() > 8 && !scores.iter().rfold(false, |any, &score| any | (score >= floor))
+                {
                     continue;
                 }
                 while let Some(bit) = bits.checked_ilog2() {

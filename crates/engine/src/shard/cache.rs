@@ -7,8 +7,8 @@ use hotlist_formula::{Clock, Input, Span};
 use hotlist_model::{Duration, Timestamp};
 
 use super::items::Items;
-use super::scores::{Scorer, Scores};
-use super::{Shard, Shared, Slot};
+use super::scores::Scores;
+use super::{Scorer, Shard, Shared, Slot};
 use crate::Board;
 use crate::names::Label;
 

@@ -27,27 +27,30 @@ struct KindCounts {
 
 impl Counts {
     /// Counts an event.
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, kind: Kind, slot: Slot, at: Timestamp, delta: i64) {
-        if delta > 0 {
-            self.note(kind, slot, at);
+        self.change(kind, slot, at, delta, delta > 0);
+    }
+
+    /// Changes a count, in the total and in the history at `at`. With `is_event`, `at` is also the
+    /// time of an event for `last` to give, even if `delta` is zero.
+    #[inline(always)]
+    pub fn change(&mut self, kind: Kind, slot: Slot, at: Timestamp, delta: i64, is_event: bool) {
+        let KindCounts { totals, latest, .. } = self.changing(kind, slot);
+        if is_event {
+            let latest = latest.get_mut(slot);
+            *latest = at.max(*latest);
         }
-        self.add(kind, slot, at, delta);
+        if delta != 0 {
+            let total = totals.get_mut(slot);
+            *total = total.saturating_add(delta);
+            self.history.add(kind, slot, at, delta);
+        }
     }
 
-    /// Notes the time of an event, whether or not it counts.
-    #[inline]
-    pub fn note(&mut self, kind: Kind, slot: Slot, at: Timestamp) {
-        let latest = self.changing(kind, slot).latest.get_mut(slot);
-        *latest = at.max(*latest);
-    }
-
-    /// Changes a count, in the total and in the history at `at`.
-    #[inline]
-    pub fn add(&mut self, kind: Kind, slot: Slot, at: Timestamp, delta: i64) {
-        let total = self.changing(kind, slot).totals.get_mut(slot);
-        *total = total.saturating_add(delta);
-        self.history.add(kind, slot, at, delta);
+    /// Takes back a vote that was cast at `at`.
+    pub fn withdraw(&mut self, kind: Kind, slot: Slot, at: Timestamp) {
+        self.change(kind, slot, at, -1, false);
     }
 
     /// Replaces a total, and leaves the history as it is.
@@ -55,10 +58,13 @@ impl Counts {
         self.changing(kind, slot).totals.set(slot, total);
     }
 
-    #[inline]
+    #[inline(always)]
     fn changing(&mut self, kind: Kind, slot: Slot) -> &mut KindCounts {
         let counts = grown(&mut self.kinds, kind.index());
-        counts.dirty.grow_and_insert(slot as usize);
+        if slot as usize >= counts.dirty.len() {
+            counts.dirty.grow(slot as usize + 1);
+        }
+        counts.dirty.insert(slot as usize);
         counts
     }
 
@@ -92,6 +98,13 @@ impl Counts {
             *dirty = FixedBitSet::new();
         }
         self.history.renumber(moves);
+    }
+
+    pub fn warm(&self) {
+        for KindCounts { totals, latest, .. } in &self.kinds {
+            totals.warm();
+            latest.warm();
+        }
     }
 
     /// The history aside.

@@ -49,7 +49,7 @@ impl History {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, kind: Kind, slot: Slot, at: Timestamp, delta: i64) {
         let KindHistory { buckets, views } = grown(&mut self.kinds, kind.index());
         let bucket = match buckets.last_mut() {

@@ -85,7 +85,7 @@ impl Items {
     }
 
     /// The slot in use for `id`, even if it holds only events or a tombstone.
-    #[inline]
+    #[inline(always)]
     pub fn find_any(&self, id: Id) -> Option<Slot> {
         self.ids.find(id).filter(|&slot| !self.flags.get(slot).has(Flags::RETIRED))
     }
@@ -95,7 +95,7 @@ impl Items {
     }
 
     /// The slot in use for `id`, which is made if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn slot(&mut self, id: Id, published: impl FnOnce() -> Timestamp) -> Slot {
         self.find_any(id).unwrap_or_else(|| self.create(id, published()))
     }
@@ -232,6 +232,13 @@ impl Items {
         attributes.iter_mut().chain(bodies).for_each(|column| column.keep(kept));
         renumber(more_channels, moves);
         renumber(pins, moves);
+    }
+
+    /// Brings into the cache what an event needs.
+    pub fn warm(&self) {
+        self.ids.warm();
+        self.flags.warm();
+        self.changed.warm();
     }
 
     pub fn memory_bytes(&self) -> usize {

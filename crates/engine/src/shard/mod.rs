@@ -5,34 +5,37 @@
 
 mod cache;
 mod counts;
+mod events;
 mod grid;
 mod history;
 mod items;
 mod known;
+mod scorer;
 mod scores;
 mod tally;
 mod view;
 mod votes;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashSet;
 use hotlist_model::limits::{HISTORY, SHARDS};
-use hotlist_model::{BodyId, Counting, Events, Id, ItemPatch, Kind, OwnedId, Timestamp, Zone};
+use hotlist_model::{BodyId, Counting, Id, ItemPatch, Kind, OwnedId, Timestamp, Zone};
 use rapidhash::v3::RapidSecrets;
 use serde::{Deserialize, Serialize};
 
 use self::cache::Cache;
 use self::counts::Counts;
+pub use self::events::EventRun;
+use self::events::Waiting;
 pub use self::grid::window_start;
 pub use self::items::Flags;
 use self::items::Items;
 use self::known::Known;
-pub use self::scores::Scorer;
-use self::votes::{Vote, Votes};
+pub use self::scorer::Scorer;
+use self::votes::Votes;
 use crate::names::Names;
-use crate::{Blocklist, Catalog, Settings, Stamp, Statistics};
+use crate::{Catalog, Settings, Stamp, Statistics};
 
 /// An item's row in its shard's columns.
 pub type Slot = u32;
@@ -64,13 +67,12 @@ impl Shared<'_> {
 /// How many shards one thread should take, for a turn of about `rows` rows in all. Waking another
 /// thread costs more than a small turn does.
 pub fn shards_per_thread(rows: usize) -> usize {
-    if rows < 20_000 { SHARDS } else { 4 }
+    if rows < 20_000 { SHARDS } else { 1 }
 }
 
 /// One shard's part of a command.
 pub enum Task<'a> {
-    Sums(&'a Events, Range<usize>),
-    Votes(&'a Events, Range<usize>),
+    Events(EventRun),
     Put(&'a ItemPatch<BodyId>),
     Patch(&'a ItemPatch<BodyId>),
     Delete(Id<'a>),
@@ -90,7 +92,8 @@ impl Task<'_> {
     /// Its cost, roughly, in events.
     pub fn rows(&self) -> usize {
         match self {
-            Self::Sums(_, rows) | Self::Votes(_, rows) => rows.len(),
+            // They are only put in line.
+            Self::Events(_) => 0,
             Self::Put(_) | Self::Patch(_) | Self::Delete(_) => 4,
             Self::Import(..) | Self::Claim(..) => 2,
             Self::Purge(_) | Self::Tidy { .. } => 1000,
@@ -105,6 +108,8 @@ pub struct Shard {
     pub votes: Votes,
     pub known: Known,
     #[serde(skip)]
+    pub waiting: Waiting,
+    #[serde(skip)]
     pub cache: Cache,
     /// Tasks up to this stamp are left out: the checkpoint of this shard already holds them.
     #[serde(skip)]
@@ -116,40 +121,17 @@ impl Shard {
         Self { skips_through: stamp, ..Self::default() }
     }
 
-    /// `slots` is scratch space.
-    pub fn apply(
-        &mut self,
-        task: Task,
-        stamp: Stamp,
-        shared: &Shared,
-        blocked: &Blocklist,
-        slots: &mut Vec<Slot>,
-    ) {
+    pub fn apply(&mut self, task: Task, stamp: Stamp, shared: &Shared) {
         if stamp <= self.skips_through {
             return;
         }
         let (now, settings) = (stamp.time(), shared.catalog.settings());
-        self.counts.history.age(now);
+        if !matches!(task, Task::Events(_)) {
+            self.catch_up(shared);
+            self.counts.history.age(now);
+        }
         match task {
-            Task::Sums(events, rows) => {
-                self.meet(events, rows.clone(), stamp, settings, slots);
-                for (row, &slot) in rows.zip(&*slots) {
-                    self.counts.count(events.kinds[row], slot, events.at(row).min(now), events.deltas[row]);
-                }
-            }
-            Task::Votes(events, rows) => {
-                self.meet(events, rows.clone(), stamp, settings, slots);
-                for (row, &slot) in rows.zip(&*slots) {
-                    // The batch may have been filtered just before its actor was blocked and purged.
-                    let actor = events.actors.id(row);
-                    if !blocked.contains(actor, now) {
-                        let (kind, at) = (events.kinds[row], events.at(row).min(now));
-                        let (actor, period) = (actor.fingerprint(&shared.salt), shared.period(kind, at));
-                        let vote = Vote { slot, actor, kind, period, at, undo: events.deltas[row] < 0 };
-                        self.votes.cast(vote, now, &mut self.counts);
-                    }
-                }
-            }
+            Task::Events(run) => self.waiting.push(stamp, run),
             Task::Patch(patch) if self.items.find(patch.id.id(), settings).is_none() => {}
             Task::Put(patch) | Task::Patch(patch) => self.put(patch, stamp, shared),
             Task::Delete(id) => {
@@ -161,35 +143,10 @@ impl Shard {
             Task::Import(database, (id, kind, total)) => self.import(database, id.id(), *kind, *total, stamp),
             Task::Claim(table, (id, kind, total)) => self.claim(table, id.id(), *kind, *total),
             Task::Purge(actors) => self.votes.purge(&actors, |kind, slot, at| {
-                self.counts.add(kind, slot, at, -1);
+                self.counts.withdraw(kind, slot, at);
                 self.items.changed.set(slot, stamp);
             }),
             Task::Tidy { sweep } => self.tidy(now, settings, sweep),
-        }
-    }
-
-    /// Finds the slot of each event's item, in a loop of its own so that the cache misses overlap.
-    fn meet(
-        &mut self,
-        events: &Events,
-        rows: Range<usize>,
-        stamp: Stamp,
-        settings: &Settings,
-        slots: &mut Vec<Slot>,
-    ) {
-        let at = |row| events.at(row).min(stamp.time());
-        slots.clear();
-        slots.extend(rows.clone().map(|row| self.items.slot(events.items.id(row), || at(row))));
-        for &slot in &*slots {
-            *self.items.changed.get_mut(slot) = stamp;
-        }
-        if settings.auto_create {
-            for (row, &slot) in rows.zip(&*slots) {
-                if !self.items.flags.get(slot).has(Flags::SENT) && at(row) < self.items.published.get(slot) {
-                    self.items.published.set(slot, at(row));
-                    self.cache.item_changed(slot, false);
-                }
-            }
         }
     }
 

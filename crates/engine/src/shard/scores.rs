@@ -1,24 +1,24 @@
-//! Running a board's formulas over a shard's columns.
+//! A board's scores in one shard, and keeping them up to date.
 
 use std::sync::Arc;
 
 use fixedbitset::{Block, FixedBitSet};
-use hotlist_formula::{BLOCK_ROWS, Clock, Formula, Input, Registers, Span, Term, is_true};
+use hotlist_formula::{BLOCK_ROWS, Input, is_true};
 use hotlist_model::{Kind, Timestamp};
 
-use super::counts::Counts;
-use super::items::{Flags, Items};
-use super::{Shared, Slot};
+use super::{Scorer, Slot};
 use crate::Board;
 
 const WORD_SLOTS: usize = Block::BITS as usize;
+/// Stale slots are looked for in this many words of a bit set at a time.
+const GROUP_WORDS: usize = 16;
 
 /// One board's score for each slot of a shard. Only stale slots are rescored, and only once a list
 /// wants them. A slot goes stale when something that the board reads changes, the clock included.
 #[derive(Debug)]
 pub struct Scores {
     pub board: Arc<Board>,
-    /// Meaningful only for the slots in `listed`.
+    /// Finite for just the slots in `listed`.
     pub values: Vec<f64>,
     pub listed: FixedBitSet,
     stale: FixedBitSet,
@@ -48,7 +48,7 @@ impl Scores {
 
     pub fn update(&mut self, wanted: &FixedBitSet, scorer: &mut Scorer) {
         let (known, slots, now) = (self.values.len(), scorer.items.len(), scorer.clock.now);
-        self.values.resize(slots, 0.0);
+        self.values.resize(slots, f64::NAN);
         self.listed.grow(slots);
         self.stale.grow(slots);
         self.stale.insert_range(known..);
@@ -58,142 +58,79 @@ impl Scores {
         }
         self.now = now;
 
-        let mut due = Vec::new();
-        for (index, wanted) in wanted.as_slice().chunks(16).enumerate() {
-            let stale = &mut self.stale.as_mut_slice()[index * 16..][..wanted.len()];
+        let mut due = Vec::with_capacity(BLOCK_ROWS + GROUP_WORDS * WORD_SLOTS);
+        let mut words = Vec::new();
+        for (first, wanted) in (0..).step_by(GROUP_WORDS).zip(wanted.as_slice().chunks(GROUP_WORDS)) {
+            let stale = &mut self.stale.as_mut_slice()[first..][..wanted.len()];
             // A list that wants a slot in every few cache lines pays for them all. Then score the
             // others too, for the lists of other channels.
-            let dense =
-                stale.iter().zip(wanted).map(|(stale, wanted)| (stale & wanted).count_ones()).sum::<u32>()
-                    >= 16;
-            for (word, (stale, wanted)) in (index * 16..).zip(stale.iter_mut().zip(wanted)) {
-                let mut bits = if dense { *stale } else { *stale & wanted };
-                *stale &= !bits;
-                self.listed.as_mut_slice()[word] &= !bits;
-                while bits != 0 {
-                    due.push((word * WORD_SLOTS) as Slot + bits.trailing_zeros());
-                    bits &= bits - 1;
+            let count: u32 =
+                stale.iter().zip(wanted).map(|(stale, wanted)| (stale & wanted).count_ones()).sum();
+            for (word, (stale, wanted)) in (first..).zip(stale.iter_mut().zip(wanted)) {
+                let bits = if count as usize >= GROUP_WORDS { *stale } else { *stale & wanted };
+                if bits != 0 {
+                    *stale &= !bits;
+                    words.push(word);
+                    push_slots(&mut due, (word * WORD_SLOTS) as Slot, bits);
                 }
             }
+            if due.len() >= BLOCK_ROWS / 2 {
+                self.score_all(&mut due, scorer);
+            }
         }
+        self.score_all(&mut due, scorer);
+        for word in words {
+            let values = self.values[word * WORD_SLOTS..].iter().take(WORD_SLOTS);
+            self.listed.as_mut_slice()[word] =
+                values.rfold(0, |bits, value| bits << 1 | Block::from(value.is_finite()));
+        }
+    }
+
+    fn score_all(&mut self, due: &mut Vec<Slot>, scorer: &mut Scorer) {
+        due.iter().for_each(|&slot| self.values[slot as usize] = f64::NAN);
         due.chunks_mut(BLOCK_ROWS).for_each(|slots| self.score(slots, scorer));
+        due.clear();
     }
 
     fn score(&mut self, mut slots: &mut [Slot], scorer: &mut Scorer) {
-        slots = keep(slots, |_, slot| {
-            let from = scorer.listed_from(slot);
-            self.wake = if from > self.now { self.wake.min(from) } else { self.wake };
-            from <= self.now
-        });
+        let times = &mut [Timestamp::MIN; BLOCK_ROWS][..slots.len()];
+        scorer.listing_times(slots, times);
+        if times.iter().fold(false, |any, &time| any | (time > self.now)) {
+            self.wake =
+                times.iter().filter(|&&time| time > self.now).fold(self.wake, |wake, &time| wake.min(time));
+            slots = keep(slots, |row| times[row] <= self.now);
+        }
         let mut values = [0.0; BLOCK_ROWS];
         for (filter, _) in &self.board.filters {
             scorer.run(filter, slots, &mut values);
-            slots = keep(slots, |row, _| is_true(values[row]));
+            slots = keep(slots, |row| is_true(values[row]));
         }
         scorer.run(&self.board.score, slots, &mut values);
-        for (&slot, value) in slots.iter().zip(values) {
-            // Adding zero turns -0 into 0, so that equal scores are equal in every way.
-            self.values[slot as usize] = value + 0.0;
-            self.listed.set(slot as usize, value.is_finite());
-        }
+        // Adding zero turns -0 into 0, so that equal scores are equal in every way.
+        slots.iter().zip(&values).for_each(|(&slot, value)| self.values[slot as usize] = value + 0.0);
     }
 }
 
-/// Moves the slots that pass `test` to the front, without a branch, and gives them.
+/// Adds the slots of a word's `bits`, where the lowest stands for `first`.
 #[inline]
-fn keep(slots: &mut [Slot], mut test: impl FnMut(usize, Slot) -> bool) -> &mut [Slot] {
+fn push_slots(slots: &mut Vec<Slot>, first: Slot, mut bits: Block) {
+    if bits == Block::MAX {
+        return slots.extend(first..first + Block::BITS);
+    }
+    slots.extend((0..bits.count_ones()).map(|_| {
+        let slot = first + bits.trailing_zeros();
+        bits &= bits - 1;
+        slot
+    }));
+}
+
+/// Moves the slots whose rows pass `test` to the front, without a branch, and gives them.
+#[inline]
+fn keep(slots: &mut [Slot], test: impl Fn(usize) -> bool) -> &mut [Slot] {
     let mut kept = 0;
     for row in 0..slots.len() {
-        let slot = slots[row];
-        slots[kept] = slot;
-        kept += usize::from(test(row, slot));
+        slots[kept] = slots[row];
+        kept += usize::from(test(row));
     }
     &mut slots[..kept]
-}
-
-/// Runs formulas on the items of one shard, at one time.
-pub struct Scorer<'a> {
-    items: &'a Items,
-    counts: &'a Counts,
-    clock: Clock,
-    shared: &'a Shared<'a>,
-    registers: Registers,
-}
-
-impl<'a> Scorer<'a> {
-    pub fn new(items: &'a Items, counts: &'a Counts, clock: Clock, shared: &'a Shared<'a>) -> Self {
-        Self { items, counts, clock, shared, registers: Registers::default() }
-    }
-
-    /// The time from which an item may be on any board, as things stand.
-    #[inline]
-    pub fn listed_from(&self, slot: Slot) -> Timestamp {
-        let flags = self.items.flags.get(slot);
-        if !flags.exists(self.shared.catalog.settings()) || flags.has(Flags::HIDDEN) {
-            return Timestamp::MAX;
-        }
-        self.items.published.get(slot).max(self.shared.names.barred_until(self.items.authors.get(slot)))
-    }
-
-    pub fn value(&mut self, formula: &Formula, slot: Slot) -> f64 {
-        let mut value = [0.0];
-        self.run(formula, &[slot], &mut value);
-        value[0] + 0.0
-    }
-
-    pub fn explain(&self, formula: &Formula, slot: Slot) -> Vec<Term> {
-        formula.explain(self.clock, |input| {
-            let mut value = [0.0];
-            self.load(&formula.inputs()[input], &[slot], &mut value);
-            value[0]
-        })
-    }
-
-    /// Writes the value for each of `slots` to the start of `out`.
-    pub fn run(&mut self, formula: &Formula, slots: &[Slot], out: &mut [f64]) {
-        let mut registers = std::mem::take(&mut self.registers);
-        let load = |input: usize, column: &mut [f64]| self.load(&formula.inputs()[input], slots, column);
-        formula.run(self.clock, &mut registers, load, &mut out[..slots.len()]);
-        self.registers = registers;
-    }
-
-    fn load(&self, input: &Input, slots: &[Slot], out: &mut [f64]) {
-        #[inline]
-        fn update(out: &mut [f64], slots: &[Slot], value: impl Fn(f64, Slot) -> f64) {
-            out.iter_mut().zip(slots).for_each(|(out, &slot)| *out = value(*out, slot));
-        }
-        let Self { items, counts, clock, shared, .. } = self;
-        match *input {
-            Input::Published => update(out, slots, |_, slot| items.published.get(slot).seconds()),
-            Input::Featured => {
-                update(out, slots, |_, slot| items.flags.get(slot).has(Flags::FEATURED).into())
-            }
-            Input::Attr(ref name) => match shared.names.attribute(name) {
-                Some(index) => update(out, slots, |_, slot| items.attribute(index, slot).unwrap_or(0.0)),
-                None => out.fill(0.0),
-            },
-            Input::Count(named, Span::Lifetime) => {
-                out.fill(0.0);
-                for totals in shared.kinds(named).filter_map(|kind| counts.totals(kind)) {
-                    update(out, slots, |sum, slot| sum + totals.get(slot).max(0) as f64);
-                }
-            }
-            Input::Count(named, span) => {
-                out.fill(0.0);
-                let views = shared.kinds(named).filter_map(|kind| counts.history.view(kind, span));
-                views.for_each(|view| view.load(slots, clock.now, out));
-            }
-            Input::Last(named) => {
-                out.fill(0.0);
-                for latest in shared.kinds(named).filter_map(|kind| counts.latest(kind)) {
-                    update(out, slots, |last, slot| last.max(latest.get(slot).min(clock.now).seconds()));
-                }
-                update(
-                    out,
-                    slots,
-                    |last, slot| if last > 0.0 { last } else { items.published.get(slot).seconds() },
-                );
-            }
-        }
-    }
 }

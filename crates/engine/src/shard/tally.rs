@@ -30,7 +30,7 @@ impl Tally {
         self.slots.len() + self.large.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, slot: Slot, count: i64) {
         self.push(slot, count);
         if self.len() >= UNSUMMED_ROWS_MIN.max(self.summed * 4) {
@@ -38,7 +38,7 @@ impl Tally {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, slot: Slot, count: i64) {
         match i32::try_from(count) {
             Ok(count) => {
@@ -71,6 +71,7 @@ impl Tally {
     }
 
     /// Leaves one row for each slot whose count is not zero.
+    #[inline(never)]
     fn sum(&mut self) {
         thread_local! {
             /// A sum for each slot: all zero between calls.

@@ -85,7 +85,7 @@ impl View {
             Span::Decayed(half_life) => halved(now - self.weighed_at, half_life),
             _ => 1.0,
         };
-        out.iter_mut().zip(slots).for_each(|(out, &slot)| *out += self.sums.get(slot).max(0.0) * scale);
+        self.sums.read(slots, out, |out, sum| *out += sum.max(0.0) * scale);
     }
 
     pub fn is_read(&self, now: Timestamp) -> bool {

@@ -60,13 +60,12 @@ impl Votes {
             if let Some(latest) =
                 latest.filter(|old| old.standing(shared_kind) == Some(kind) && old.at() <= at)
             {
-                counts.add(kind, slot, latest.at(), -1);
+                counts.withdraw(kind, slot, latest.at());
                 latest.withdraw();
             }
             return;
         }
 
-        counts.note(kind, slot, at);
         if self
             .undos
             .get(&(period, kind))
@@ -77,13 +76,27 @@ impl Votes {
         }
         match self.latest.entry((period, shared_kind)).or_default().entry(slot, actor, now) {
             Entry::Vacant(entry) => drop(entry.insert(mark)),
-            Entry::Occupied(entry) if entry.get().at() > at => return,
+            // It comes too late to count.
+            Entry::Occupied(entry) if entry.get().at() > at => mark.withdraw(),
             Entry::Occupied(mut entry) => {
                 let old = std::mem::replace(entry.get_mut(), mark);
-                old.standing(shared_kind).inspect(|&kind| counts.add(kind, slot, old.at(), -1));
+                old.standing(shared_kind).inspect(|&kind| counts.withdraw(kind, slot, old.at()));
             }
         }
-        mark.standing(shared_kind).inspect(|&kind| counts.add(kind, slot, at, 1));
+        counts.change(kind, slot, at, mark.standing(shared_kind).is_some().into(), true);
+    }
+
+    /// Looks where `votes` will go, in a loop so short that its cache misses overlap. The tables are
+    /// too large to bring in whole.
+    pub fn warm(&self, votes: impl Iterator<Item = Vote>) {
+        let page = |vote: Vote| {
+            let Page(marks, hasher) =
+                self.latest.get(&(vote.period, ballot_kind(vote.kind)))?.pages.get(page_of(vote.slot))?;
+            Some((marks, Key::new(vote.slot, vote.actor).hash(*hasher)))
+        };
+        for (marks, hash) in votes.filter_map(page).collect::<Vec<_>>() {
+            std::hint::black_box(marks.iter_hash(hash));
+        }
     }
 
     pub fn stands(&self, kind: Kind, period: Timestamp, slot: Slot, actor: u64) -> bool {

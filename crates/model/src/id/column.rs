@@ -38,6 +38,15 @@ impl Ids {
         self.read(self.words[row])
     }
 
+    /// Whether the id in `row` is `id`.
+    #[inline(always)]
+    pub fn holds(&self, row: usize, id: Id) -> bool {
+        match id {
+            Id::Int(n) => self.words[row] == n,
+            Id::Text(_) => self.id(row) == id,
+        }
+    }
+
     /// The id in `row`, unless it is absent or the column ends before it.
     #[inline]
     pub fn get(&self, row: usize) -> Option<Id<'_>> {
@@ -50,7 +59,13 @@ impl Ids {
         self.words.iter().map(|&word| self.read(word))
     }
 
-    #[inline]
+    /// Reads the column from end to end, which brings it into the cache.
+    pub fn warm(&self) {
+        crate::warm(&self.words);
+        crate::warm(self.text.as_bytes());
+    }
+
+    #[inline(always)]
     fn read(&self, word: u64) -> Id<'_> {
         if word < TEXT {
             return Id::Int(word);

@@ -6,7 +6,7 @@ mod set;
 use std::cmp::Ordering;
 use std::fmt;
 
-use rapidhash::v3::{DEFAULT_RAPID_SECRETS, RapidSecrets, rapidhash_v3_nano_inline, rapidhash_v3_seeded};
+use rapidhash::v3::{DEFAULT_RAPID_SECRETS, RapidSecrets, rapidhash_v3_seeded};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub use self::column::Ids;
@@ -40,7 +40,7 @@ impl<'a> Id<'a> {
     #[inline]
     pub fn stable_hash(self) -> u64 {
         match self {
-            Self::Int(n) => rapidhash_v3_nano_inline::<true, false>(&n.to_le_bytes(), &DEFAULT_RAPID_SECRETS),
+            Self::Int(n) => IdHasher::STABLE.word(n),
             Self::Text(text) => rapidhash_v3_seeded(text.as_bytes(), &DEFAULT_RAPID_SECRETS),
         }
     }
@@ -218,6 +218,9 @@ impl Default for IdHasher {
 }
 
 impl IdHasher {
+    /// Stored data depends on this seed and on [`word`](Self::word), so neither may change.
+    const STABLE: Self = Self(0x686f_746c_6973_7421);
+
     #[inline]
     pub fn id(self, id: Id) -> u64 {
         match id {

@@ -27,9 +27,9 @@ impl IdSet {
         self.ids.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, id: Id) -> Option<u32> {
-        self.numbers.find(self.hasher.id(id), |&n| self.ids.id(n as usize) == id).copied()
+        self.numbers.find(self.hasher.id(id), |&n| self.ids.holds(n as usize, id)).copied()
     }
 
     /// The number of `id`, which is added if it is new.
@@ -52,6 +52,12 @@ impl IdSet {
             Entry::Vacant(entry) => drop(entry.insert(number)),
         }
         number
+    }
+
+    /// Brings the set into the cache, ahead of many look-ups.
+    pub fn warm(&self) {
+        self.ids.warm();
+        std::hint::black_box(self.numbers.iter().fold(0, |all, number| all | number));
     }
 
     pub fn memory_bytes(&self) -> usize {
