@@ -125,14 +125,21 @@ impl Blocklist {
 
     /// The rows of `ids` that are blocked, in order.
     pub fn find(&self, ids: &Ids, now: Timestamp) -> Vec<u32> {
-        if self.version == 0 {
-            return Vec::new();
+        let is_blocked = |&row: &u32| ids.get(row as usize).is_some_and(|id| self.contains(id, now));
+        match ids.len() {
+            _ if self.version == 0 => Vec::new(),
+            few @ ..PARTS => (0..few as u32).filter(is_blocked).collect(),
+            _ => self.suspects(ids).into_iter().filter(is_blocked).collect(),
         }
+    }
+
+    /// The rows that the filter does not rule out. It has no branch, so its cache misses overlap.
+    fn suspects(&self, ids: &Ids) -> Vec<u32> {
         let filters: [&[u64]; PARTS] = std::array::from_fn(|part| &*self.parts[part].filter.0);
-        if ids.len() >= filters[0].len() * PARTS / 64 {
+        // That is, if there is an id for every eight cache lines.
+        if ids.len() >= filters[0].len() {
             filters.into_iter().for_each(hotlist_model::warm);
         }
-        // The filter goes first over the whole column, with no branch, so its cache misses overlap.
         let mut rows = vec![0; ids.len()];
         let mut suspects = 0;
         for (row, id) in ids.iter().enumerate() {
@@ -141,7 +148,6 @@ impl Blocklist {
             suspects += usize::from(Filter::may_hold(filters[part_of(hash)], hash));
         }
         rows.truncate(suspects);
-        rows.retain(|&row| ids.get(row as usize).is_some_and(|id| self.contains(id, now)));
         rows
     }
 

@@ -14,6 +14,7 @@ mod queues;
 mod request;
 mod server;
 mod settings;
+mod shortcut;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub use self::access::{Key, Keys, Scope};
 use self::error::Failure;
 use self::request::Budget;
 pub use self::settings::InputSettings;
+use self::shortcut::Shortcuts;
 
 #[derive(Default)]
 pub struct Options {
@@ -44,6 +46,7 @@ struct Context {
     options: Options,
     bytes_in_flight: Budget,
     open_streams: Budget,
+    shortcuts: Shortcuts,
     /// Ends the replies that would otherwise stay open, such as streams and long polls.
     closing: CancellationToken,
 }
@@ -62,7 +65,8 @@ pub async fn serve(
     let limits = node.limits();
     let bytes_in_flight = Budget::new(limits.in_flight_bytes, "bytes in flight");
     let open_streams = Budget::new(limits.open_streams, "open streams");
-    let app = Arc::new(Context { node, options, bytes_in_flight, open_streams, closing });
+    let shortcuts = Shortcuts::default();
+    let app = Arc::new(Context { node, options, bytes_in_flight, open_streams, shortcuts, closing });
     server::run(listener, router().with_state(app.clone()), app).await;
     Ok(())
 }

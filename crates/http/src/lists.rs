@@ -82,7 +82,7 @@ async fn with_votes(head: Arc<Head>, actor: Option<OwnedId>, app: &App) -> Resul
 }
 
 /// The page, or 304 if the client has it.
-fn reply(head: &Head, request: &HeaderMap) -> Response {
+pub fn reply(head: &Head, request: &HeaderMap) -> Response {
     let opaque_tag = &head.etag[2..];
     let mut tags = request
         .get_all(header::IF_NONE_MATCH)
@@ -109,7 +109,13 @@ fn reply(head: &Head, request: &HeaderMap) -> Response {
     ))]
 async fn get_page(State(app): State<App>, Path(board): Path<String>, request: Request) -> Reply<Response> {
     let (parts, _) = request.into_parts();
-    Ok(reply(&*PageRequest::of(&parts.uri, &app)?.list(&board, &app).await?, &parts.headers))
+    let request = PageRequest::of(&parts.uri, &app)?;
+    let is_cached = request.actor.is_none() && !request.query.fresh;
+    let head = request.list(&board, &app).await?;
+    if is_cached {
+        app.shortcuts.remember(&parts.uri, &head);
+    }
+    Ok(reply(&head, &parts.headers))
 }
 
 /// Preview a board that is not saved

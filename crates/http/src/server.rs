@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::response::IntoResponse;
+use futures_util::future::Either;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -14,8 +15,8 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
-use crate::App;
 use crate::error::Failure;
+use crate::{App, lists};
 
 /// How long a connection may be idle, or take over the head of a request. It is longer than the
 /// minute after which proxies drop their idle connections, so they never reuse one as it closes.
@@ -47,13 +48,14 @@ pub async fn run(listener: TcpListener, router: Router, app: App) {
 async fn connection(mut stream: TcpStream, router: Router, app: App) {
     stream.set_nodelay(true).ok();
     let service = service_fn(|request| {
-        let routed = app.options.keys.admit(&request).map(|()| router.clone().oneshot(request));
-        async {
-            match routed {
-                Ok(routed) => routed.await,
-                Err(refusal) => Ok::<_, Infallible>(Failure(refusal).into_response()),
-            }
-        }
+        let reply = match app.options.keys.admit(&request) {
+            Ok(()) => match app.shortcuts.find(&request, &app.node) {
+                Some(head) => lists::reply(&head, request.headers()),
+                None => return Either::Right(router.clone().oneshot(request)),
+            },
+            Err(refusal) => Failure(refusal).into_response(),
+        };
+        Either::Left(std::future::ready(Ok::<_, Infallible>(reply)))
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME_MAX).max_buf_size(READ_BUFFER_BYTES_MAX);

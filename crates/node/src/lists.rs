@@ -78,6 +78,11 @@ impl Node {
         }
     }
 
+    /// Whether [`list`](Self::list) would still give this page, for the query that it came from.
+    pub fn is_current(&self, head: &Head) -> bool {
+        head.is_current(self.0.engine.published.epoch(), self.now())
+    }
+
     /// Ranks a page once, however many readers are waiting for it.
     async fn refresh(
         &self,
