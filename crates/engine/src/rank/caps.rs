@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::num::NonZeroU32;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use hotlist_model::limits::CAP_RUN;
 
 use super::Selection;
 use super::order::{Place, Pool};
 use crate::Board;
 use crate::names::Label;
+use crate::shard::Slot;
 
 /// The most places in one run for one author, and for one channel.
 #[derive(Clone, Copy)]
@@ -33,25 +34,37 @@ impl Caps {
     /// The first `count` places of `pool`, spread out.
     pub fn arrange<'a>(self, pool: &Pool<'a>, count: usize) -> Vec<Place<'a>> {
         if !self.any() {
-            return pool.best(count);
+            return pool.best(count, |_, _| true);
         }
         // There is no telling how far down the items that keep to the caps are, so look ever deeper.
+        // Only the best `count` of a group can matter: once those are known, it is left out.
+        let (mut full, mut of_full_groups) = (HashSet::<Group>::new(), Vec::new());
         let mut depth = count.saturating_add(CAP_RUN).saturating_mul(2);
         loop {
-            let best = pool.best(depth);
-            let groups: Vec<_> = best.iter().map(|place| self.group(pool, place)).collect();
-            if let Some(order) = self.spread(&groups, count, best.len() < depth) {
+            let mut best = pool.best(depth, |shard, slot| !full.contains(&self.group(pool, shard, slot)));
+            let all = best.len() < depth;
+            best.append(&mut of_full_groups);
+            best.sort_by(Place::order);
+            // Pinned items are in no group: they are never moved, and use up nobody's share.
+            let group =
+                |place: &Place| if place.pinned { [0; 2] } else { self.group(pool, place.shard, place.slot) };
+            let groups: Vec<_> = best.iter().map(group).collect();
+            if let Some(order) = self.spread(&groups, count, all) {
                 return order.into_iter().map(|index| best[index]).collect();
             }
-            depth = depth.saturating_mul(16);
+            let mut sizes = HashMap::<_, usize>::new();
+            groups.iter().for_each(|&group| *sizes.entry(group).or_default() += 1);
+            full = sizes.into_iter().filter(|&(_, size)| size >= count).map(|(group, _)| group).collect();
+            of_full_groups =
+                best.into_iter().filter(|place| !place.pinned && full.contains(&group(place))).collect();
+            depth = depth.saturating_mul(8);
         }
     }
 
-    /// Pinned items belong to no group: they are never moved, and use up nobody's share.
-    fn group(self, pool: &Pool, place: &Place) -> Group {
-        let items = &pool.shards[place.shard].items;
-        let labels = [items.authors.get(place.slot), items.first_channels.get(place.slot)];
-        [0, 1].map(|cap| if self.0[cap].is_some() && !place.pinned { labels[cap] } else { 0 })
+    fn group(self, pool: &Pool, shard: usize, slot: Slot) -> Group {
+        let items = &pool.shards[shard].items;
+        let labels = [items.authors.get(slot), items.first_channels.get(slot)];
+        [0, 1].map(|cap| if self.0[cap].is_some() { labels[cap] } else { 0 })
     }
 
     /// Orders the first `count` of some items, given the group of each, best first. If they are not

@@ -101,15 +101,17 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// The best `count` members, in order.
-    pub fn best(&self, count: usize) -> Vec<Place<'a>> {
+    /// The best `count` members that are pinned or `wanted` by shard and slot, in order.
+    pub fn best(&self, count: usize, wanted: impl Fn(usize, Slot) -> bool) -> Vec<Place<'a>> {
         let Some(last) = count.checked_sub(1) else { return Vec::new() };
         let mut best: Vec<Place> = Vec::new();
         // The worst of `count` known members. No member that is worse still is needed.
         let mut bar: Option<Place> = None;
         self.scan(f64::MIN, |shard, slot, score, pinned| {
-            let place = self.place(shard, slot, score, pinned);
-            if bar.is_none_or(|bar| place.order(&bar).is_lt()) {
+            if (pinned || wanted(shard, slot))
+                && let place = self.place(shard, slot, score, pinned)
+                && bar.is_none_or(|bar| place.order(&bar).is_lt())
+            {
                 best.push(place);
                 if best.len() >= count.saturating_mul(2) {
                     bar = Some(*best.select_nth_unstable_by(last, Place::order).1);

@@ -91,14 +91,13 @@ pub fn look_up<T: Copy + Default>(
             }
             let column = Column::new(array.values());
             let table: Vec<Option<T>> = (0..array.values().len()).map(|key| read(column.flat(key))).collect();
-            let mut sound = true;
-            let values = array.keys().values().iter().map(|key| {
-                let value = table.get(key.as_usize()).copied().flatten();
-                sound &= value.is_some();
-                value.unwrap_or_default()
-            });
-            let values = values.collect();
-            sound.then_some(values)
+            let keys = || array.keys().values().iter().map(|key| key.as_usize());
+            // A value that cannot be read does no harm unless a row has it.
+            if table.iter().any(Option::is_none) && keys().any(|key| table[key].is_none()) {
+                return None;
+            }
+            let table: Vec<T> = table.into_iter().map(Option::unwrap_or_default).collect();
+            Some(keys().map(|key| table[key]).collect())
         }
         _ => None,
     )
