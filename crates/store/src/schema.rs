@@ -50,11 +50,12 @@ impl Store {
             create(&mut session).await?;
         }
         check_format(&mut session).await?;
+        // The last process to use a directory has gone, and with it its claim and what it staged.
+        if !session.is_postgres() {
+            session.execute("UPDATE hotlist_store SET claimant = 0").await?;
+        }
         if !self.is_shared() {
-            // The last process has gone, and with it its claim and its need of what it staged.
-            let forget =
-                "UPDATE hotlist_store SET claimant = 0; DELETE FROM hotlist_blobs WHERE named_by IS NULL";
-            session.execute(forget).await?;
+            session.execute("DELETE FROM hotlist_blobs WHERE named_by IS NULL").await?;
         }
         session.commit().await?;
         self.count_free_pages().await

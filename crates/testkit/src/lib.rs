@@ -14,6 +14,7 @@ mod rabbitmq;
 mod redis;
 mod server;
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Reply};
@@ -29,6 +30,15 @@ pub use server::{Home, Port, Server};
 
 /// Generous, since the machine may be busy. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The seeds of a random test: its own `usual` few, unless `HOTLIST_SEEDS` gives a count, such as
+/// `10000`, or a range, such as `17..18`.
+pub fn seeds(usual: u64) -> Range<u64> {
+    let Ok(text) = std::env::var("HOTLIST_SEEDS") else { return 0..usual };
+    let (start, end) = text.split_once("..").unwrap_or(("0", &text));
+    let number = |text: &str| text.parse().expect("HOTLIST_SEEDS is a count or a range");
+    number(start)..number(end)
+}
 
 /// Polls until `check` gives a value.
 #[track_caller]

@@ -8,6 +8,7 @@ use hotlist_model::{Code, Duration, Error, Result};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Handle, shorten};
 use crate::{Draft, Encoded, Node};
@@ -17,6 +18,7 @@ use crate::{Draft, Encoded, Node};
 pub struct Run {
     pub(super) handle: Handle,
     number: u64,
+    began: Instant,
     follows_success: bool,
     notes: Arc<Mutex<Notes>>,
 }
@@ -30,7 +32,7 @@ struct Notes {
 
 impl Run {
     pub(super) async fn begin(handle: Handle, begin: Begin) -> Result<Self> {
-        let number = begin.number;
+        let (number, began) = (begin.number, Instant::now());
         handle.log(Step::Begin(begin)).await?;
         let read = handle.read(|record| {
             let notes = Notes {
@@ -41,15 +43,17 @@ impl Run {
             (notes, record.runs.get(1).is_none_or(|run| run.status == RunStatus::Ok))
         });
         let (notes, follows_success) = read.await?;
-        Ok(Self { handle, number, follows_success, notes: Arc::new(notes.into()) })
+        Ok(Self { handle, number, began, follows_success, notes: Arc::new(notes.into()) })
     }
 
     /// Sees `work` to its end, and logs how it went. If that fails, the run counts as cut off.
     pub(super) async fn finish(&self, work: impl Future<Output = Result<(), String>>, timeout: Duration) {
         let end = tokio::select! {
-            end = work => end.map_err(|error| shorten(&error)),
-            () = tokio::time::sleep(timeout.into()) => Err(format!("timed out after {timeout}")),
+            // A process that was frozen must find that its lease is gone before it does more work.
+            biased;
             lost = self.hold_lease() => Err(lost.message),
+            end = work => end.map_err(|error| shorten(&error)),
+            () = sleep(timeout.into()) => Err(format!("timed out after {timeout}")),
         };
         let rows = self.notes.lock().rows;
         self.handle.count_rows(rows);
@@ -66,13 +70,26 @@ impl Run {
         }
     }
 
-    /// Ends only when another run has taken over.
+    /// Ends when another run has taken over, or a little before one could.
     async fn hold_lease(&self) -> Error {
+        let mut renewed = self.began;
         loop {
-            tokio::time::sleep(Duration(LEASE.0 / 3).into()).await;
+            match timeout_at(renewed + Duration(LEASE.0 / 10 * 9).into(), self.renew_lease()).await {
+                Ok(Ok(asked)) => renewed = asked,
+                Ok(Err(error)) => return error,
+                Err(_) => return Code::Unavailable.error("stopped, since its lease could not be renewed"),
+            }
+        }
+    }
+
+    /// Gives the time from which the lease now runs, at the earliest.
+    async fn renew_lease(&self) -> Result<Instant> {
+        sleep(Duration(LEASE.0 / 3).into()).await;
+        loop {
+            let asked = Instant::now();
             match async { self.fenced().await?.commit(None).await }.await {
-                Err(error) if error.code == Code::Conflict => return error,
-                _ => {}
+                Err(error) if error.code != Code::Conflict => sleep(Duration(LEASE.0 / 30).into()).await,
+                outcome => return outcome.map(|_| asked),
             }
         }
     }

@@ -198,3 +198,15 @@ async fn nodes_that_share_a_job_take_turns_even_when_their_database_fails() {
     let job = other.ended(run.number()).await;
     assert_eq!((job.runs.len(), job.runs[0].trigger, job.state), (3, Trigger::Retry, JobState::Waiting));
 }
+
+#[tokio::test]
+async fn a_node_that_is_cut_off_stops_its_run_before_another_takes_over() {
+    let postgres = Postgres::start();
+    let proxy = Proxy::start(postgres.port());
+    let options = |port| Options::new(Location::Url(Postgres::url_at(&[port])));
+    let mut cut_off = Rig::with(options(proxy.port()), Timer { eager: true, ..hourly() }).await;
+    let (_, first) = cut_off.next().await;
+    proxy.stall();
+    Rig::with(options(postgres.port()), hourly()).await.next().await;
+    assert!(first.is_closed());
+}
