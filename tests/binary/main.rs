@@ -1,8 +1,11 @@
 //! The `hotlist` binary, as its users run it.
 
 mod access;
+mod backup;
 mod cli;
+mod cluster;
 mod connectors;
+mod faults;
 mod ingest;
 mod limits;
 mod lists;

@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus, Stdio};
 use tempfile::TempDir;
 
 use crate::process::Process;
-use crate::{Client, Reply, wait_for};
+use crate::{Client, Port, Reply, wait_for};
 
 /// A running server, and through `Deref` a [`Client`] of it. A failing test prints its log.
 pub struct Hotlist {
@@ -37,6 +37,11 @@ impl HotlistBuilder {
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned()));
         self
+    }
+
+    /// Listens here, so that its address outlasts a restart.
+    pub fn port(self, port: &Port) -> Self {
+        self.args(["--listen".into(), format!("127.0.0.1:{}", port.number())])
     }
 
     /// Runs it under a command such as `strace -D`, which must leave it with the process id.

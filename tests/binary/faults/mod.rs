@@ -1,0 +1,6 @@
+//! Real faults, on real processes, databases and disks.
+
+mod cluster;
+mod disk;
+mod kills;
+mod workload;
