@@ -18,6 +18,8 @@ pub struct Metrics {
     items: Gauge,
     memory: Family<[(&'static str, &'static str); 1], Gauge>,
     ready: Gauge,
+    full: Gauge,
+    l2_up: Gauge,
     staleness: Gauge<f64, AtomicU64>,
 }
 
@@ -36,6 +38,8 @@ impl Metrics {
             items: add(&mut registry, "items", "Items that exist"),
             memory: add(&mut registry, "memory_bytes", "The state in memory, by part"),
             ready: add(&mut registry, "ready", "1 while /readyz answers 200"),
+            full: add(&mut registry, "full", "1 while writes that grow the state get 507"),
+            l2_up: add(&mut registry, "cache_l2_up", "1 while Redis is in use"),
             staleness: add(&mut registry, "staleness_seconds", "For how long lists could not be refreshed"),
             registry: registry.into(),
         }
@@ -60,6 +64,8 @@ impl Node {
         metrics.events.inner().store(statistics.events, std::sync::atomic::Ordering::Relaxed);
         metrics.items.set(statistics.items as i64);
         metrics.ready.set(status.ready.into());
+        metrics.full.set(self.check_room().is_err().into());
+        metrics.l2_up.set((status.cache.l2_up == Some(true)).into());
         metrics.staleness.set(status.staleness_seconds);
         let parts = [
             ("items", memory.items),

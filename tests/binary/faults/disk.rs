@@ -92,6 +92,7 @@ fn a_full_disk_refuses_growth_and_loses_nothing() {
     let mut filler = File::create(format!("{disk}/filler")).unwrap();
     io::copy(&mut io::repeat(0).take(50 << 20), &mut filler).unwrap();
     assert_refused(view_until(507), 507, &["disk"]);
+    assert!(server.get("/metrics").text.contains("hotlist_full 1\n"));
     server.delete("/v1/items/spam").ok();
 
     // Quite full: even a small write may fail, but whole, and reads go on.
