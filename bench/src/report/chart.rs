@@ -21,13 +21,14 @@ pub fn chart(lines: &[Line], caption: &str) -> String {
         powers.fold((-1.0_f64, 1.0_f64), |(low, high), p| (low.min(p.floor()), high.max(p.ceil())));
     let x = |ratio: f64| (PLOT_LEFT + PLOT_WIDTH * (ratio.log10() - low) / (high - low)).round();
     let bottom = TOP + ROW_HEIGHT * bars.len() as f64;
-    let height = bottom + 30.0;
+    let (legend, height) = (bottom + 42.0, bottom + 56.0);
 
     let mut svg = vec![format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="13" fill="#222">
 <rect width="100%" height="100%" fill="#fff"/>
 <text x="16" y="26" font-size="16" font-weight="bold">hotlist's speed, as a multiple of its peer's</text>
-<text x="16" y="46" fill="#555">{caption} Marks: must (solid) and goal (dashed). Red: must missed.</text>"##
+<text x="16" y="46" fill="#555">{caption}</text>
+<text x="16" y="{legend}" fill="#555">A solid mark is what a row must reach, and a dashed one its goal. A red bar misses the first.</text>"##
     )];
     for power in low as i32..=high as i32 {
         let ratio = 10_f64.powi(power);

@@ -76,6 +76,7 @@ impl Unit {
             Self::Seconds if figure >= 1.0 => (1.0, " s"),
             Self::Seconds => (1e-3, " ms"),
             Self::Bytes if figure >= 1e6 => (1e6, " MB"),
+            Self::Bytes if figure >= 1e3 => (1e3, " kB"),
             Self::Bytes => (1.0, " B"),
         };
         round(figure / divisor) + suffix
