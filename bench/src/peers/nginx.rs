@@ -42,10 +42,11 @@ impl Nginx {
     }
 }
 
-/// The replies in a second to 64 connections.
+/// The replies in a second to 64 connections. With fewer threads than cores, `wrk` would be the limit.
 pub fn wrk(address: SocketAddr, path: &str, duration: Duration) -> Result<f64> {
     let (seconds, url) = (duration.as_secs().to_string(), format!("http://{address}{path}"));
-    let report = super::output(Command::new("wrk").args(["-t", "1", "-c", "64", "-d", &seconds, &url]))?;
+    let threads = rayon::current_num_threads().min(64).to_string();
+    let report = super::output(Command::new("wrk").args(["-t", &threads, "-c", "64", "-d", &seconds, &url]))?;
     ensure!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "wrk met errors:\n{report}");
     let rate = report.lines().find_map(|line| line.strip_prefix("Requests/sec:")?.trim().parse().ok());
     rate.with_context(|| format!("wrk gave no rate:\n{report}"))
