@@ -45,6 +45,7 @@ impl<'a> Cell<'a> {
         match self {
             Self::Text("") => Self::Absent,
             Self::Csv { text: "NULL" | "null" | "\\N", .. } => Self::Null,
+            Self::Csv { text: "NaN" | "<NA>" | "N/A", quoted: false } => Self::Null,
             _ => self,
         }
     }
@@ -83,7 +84,7 @@ impl<'a> Cell<'a> {
             Self::Int(number) if number >> 63 == 0 => Id::Int(number as u64),
             Self::Digits(number) if number >> 63 == 0 => Id::Int(number),
             Self::Str(text) | Self::Text(text) => Id::new(text)?,
-            Self::Csv { text, .. } if !text.starts_with(|c: char| c.is_ascii_digit()) => Id::new(text)?,
+            Self::Csv { text, .. } if !matches!(text.as_bytes(), [b'0'..=b'9' | b'#', ..]) => Id::new(text)?,
             _ => {
                 spelled = self.id_text()?;
                 Id::new(&spelled)?
@@ -100,6 +101,9 @@ impl<'a> Cell<'a> {
             Self::Csv { text, quoted: false } if text.strip_suffix(".0").is_some_and(is_digits) => {
                 let cause = "which may be an integer saved as a fraction: drop the \".0\", or quote the cell";
                 return Err(self.refuse_because(EXPECTED, cause));
+            }
+            Self::Csv { text: "#N/A" | "#REF!" | "#VALUE!" | "#DIV/0!" | "#NAME?" | "#NUM!", .. } => {
+                return Err(self.refuse_because(EXPECTED, "which is a spreadsheet's formula that failed"));
             }
             Self::Json(raw) if !is_digits(raw.trim_start_matches('-')) => raw.parse().ok(),
             Self::Float(number) => Some(number),
@@ -168,7 +172,9 @@ impl<'a> Cell<'a> {
         let number = match self {
             Self::Int(number) => number,
             Self::Digits(number) => number.into(),
-            Self::Csv { text, .. } if text.ends_with(".000") => return Err(self.ambiguous(EXPECTED)),
+            Self::Csv { text, .. } if ends_in_thousands(text, &['.', ',']) => {
+                return Err(self.ambiguous(EXPECTED));
+            }
             _ => match self.number() {
                 Ok(number) if number.fract() == 0.0 => number as i128,
                 _ => return Err(self.refuse(EXPECTED)),
@@ -186,12 +192,8 @@ impl<'a> Cell<'a> {
         let number = match self {
             Self::Int(number) => Some(number as f64),
             Self::Float(number) => Some(number),
-            Self::Csv { text, .. } if let Some((whole, fraction)) = text.split_once(',') => {
-                if fraction.len() == 3 && is_digits(fraction) {
-                    return Err(self.ambiguous(EXPECTED));
-                }
-                format!("{whole}.{fraction}").parse().ok()
-            }
+            Self::Csv { text, .. } if ends_in_thousands(text, &[',']) => return Err(self.ambiguous(EXPECTED)),
+            Self::Csv { text, .. } if text.contains(',') => text.replace(',', ".").parse().ok(),
             _ => self.text(EXPECTED)?.trim().parse().ok(),
         };
         number.filter(|number| number.is_finite()).ok_or_else(|| self.refuse(EXPECTED))
@@ -266,7 +268,7 @@ impl<'a> Cell<'a> {
         Error::invalid(format!("expected {expected}, found {}", found.replace(char::is_control, " ")))
     }
 
-    fn refuse_because(self, expected: &str, cause: &str) -> Error {
+    pub fn refuse_because(self, expected: &str, cause: &str) -> Error {
         Error::invalid(format!("{}, {cause}", self.refuse(expected)))
     }
 
@@ -283,6 +285,10 @@ impl<'a> Cell<'a> {
 
 fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn ends_in_thousands(text: &str, separators: &[char]) -> bool {
+    text.rsplit_once(separators).is_some_and(|(_, group)| group.len() == 3 && is_digits(group))
 }
 
 /// Whether `text` is like `1.23457E+18`.

@@ -54,7 +54,7 @@ impl<'a, R: Read + Send> InputFile<'a, R> {
         };
         let mut start = Vec::new();
         text::read_up_to(&mut self.input, 4096, &mut start).map_err(in_file)?;
-        let media = MediaType::of_file(&start, self.decoder.media.encoding).map_err(in_file)?;
+        let media = MediaType::of_file(name, &start, self.decoder.media.encoding).map_err(in_file)?;
         let table = table(Decoder { media, ..self.decoder });
         let input = Cursor::new(start).chain(self.input);
         let (form, mut stream) =

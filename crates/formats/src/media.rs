@@ -57,8 +57,8 @@ impl MediaType {
         })
     }
 
-    /// The type of a file that begins with `start`. Names mislead, and standard input has none.
-    pub(crate) fn of_file(start: &[u8], encoding: Option<&'static Encoding>) -> Result<Self> {
+    /// The type of a file that begins with `start`. Its `name` counts only where that leaves a doubt.
+    pub(crate) fn of_file(name: &str, start: &[u8], encoding: Option<&'static Encoding>) -> Result<Self> {
         let advice = match start {
             [0x1f, 0x8b, ..] => "found gzip: unpack it, or pipe it in with `zcat`",
             [0x28, 0xb5, 0x2f, 0xfd, ..] => "found zstd: unpack it, or pipe it in with `zstdcat`",
@@ -75,6 +75,9 @@ impl MediaType {
                 let format = match (marks.next(), marks.next()) {
                     (Some(b'['), Some(b'{' | b']')) => Format::Json,
                     (Some(b'{'), _) => Format::Ndjson,
+                    _ if [".json", ".ndjson", ".jsonl"].iter().any(|end| name.ends_with(end)) => {
+                        Format::Ndjson
+                    }
                     _ => Format::Csv,
                 };
                 return Ok(Self { format, encoding });

@@ -111,8 +111,16 @@ impl<'t> Cursor<'t> {
             }
         }
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        if !matches!(values.next(), Some(Ok(_))) {
-            return Err(self.unexpected("valid JSON"));
+        match values.next() {
+            Some(Ok(_)) => {}
+            Some(Err(error)) => {
+                // Show the fault with a little of what leads up to it, which may be far into the value.
+                let lines: usize =
+                    rest.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+                self.at += rest.floor_char_boundary(lines + error.column().saturating_sub(30));
+                return Err(self.unexpected("valid JSON"));
+            }
+            None => return Err(self.unexpected("a value")),
         }
         let raw = &rest[..values.byte_offset()];
         if raw.len() as u64 > self.depth_max && marks(raw).any(|(_, _, depth)| depth > self.depth_max as i64)

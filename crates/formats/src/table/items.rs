@@ -106,7 +106,7 @@ impl<'a> Table<'a> for ItemTable<'a> {
         let optional = cell.optional();
         match field {
             Field::Id => match &self.given {
-                None => item.id = cell.owned_id()?,
+                None => item.id = id(cell)?,
                 Some(given) if cell == Cell::Absent || cell.owned_id()? == *given => {}
                 Some(given) => return Err(cell.refuse(format_args!("the id in the path, \"{given}\""))),
             },
@@ -148,6 +148,14 @@ impl<'a> Table<'a> for ItemTable<'a> {
     }
 }
 
+fn id(cell: Cell) -> Result<OwnedId> {
+    if let Cell::Csv { text: "Total" | "TOTAL" | "Grand Total" | "合计" | "总计", quoted: false } = cell {
+        let cause = "which looks like a spreadsheet's row of sums: delete the row, or quote the cell";
+        return Err(cell.refuse_because("an item", cause));
+    }
+    cell.owned_id()
+}
+
 fn title(cell: Cell, limits: &Limits) -> Result<String> {
     let title = cell.text("text")?;
     limits::check("bytes", title.len(), limits.title_bytes)?;
@@ -170,7 +178,10 @@ fn channels(cell: Cell, limits: &Limits) -> Result<Vec<OwnedId>> {
         (_, Some(list)) => json::each_element(list, limits, add)?,
         (Cell::Text(text) | Cell::Csv { text, .. }, None) => {
             let mut names = text.split('|').map(str::trim).filter(|name| !name.is_empty());
-            names.try_for_each(|name| add(Cell::Text(name)))?;
+            let part = |text| {
+                if let Cell::Text(_) = cell { Cell::Text(text) } else { Cell::Csv { text, quoted: true } }
+            };
+            names.try_for_each(|name| add(part(name)))?;
         }
         _ => add(cell)?,
     }

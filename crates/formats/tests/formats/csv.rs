@@ -25,6 +25,7 @@ fn ordinary_files_read_alike() {
         plain.replace('\n', ",\n\n,,,\n"),
         format!("sep=,\n\"Events\" of March, by item\nkind,all\n\n{}", plain.trim_end()),
         "\"Item\", KIND ,Actor,At\n\"1\", \"Like\",\"张三\",2026-03-31 21:30:00\nItem,KIND,Actor,At\n2,VIEW,NULL,\\N".into(),
+        plain.replace(",,", ",NaN,N/A"),
         plain.replace(",,", ",null,0000-00-00 00:00:00"),
     ] {
         assert_eq!(events(csv.clone()), expected, "{csv:?}");
@@ -44,6 +45,8 @@ fn another_encoding_is_read_when_named_and_else_refused_with_that_advice() {
 fn what_a_spreadsheet_spoiled_is_refused_with_the_cause() {
     for (row, place, cause) in [
         ("1.23457E+18,like,,", "row 3, column \"item\"", "scientific notation"),
+        ("#N/A,like,,", "row 3, column \"item\"", "formula that failed"),
+        ("1,like,,\"1,500\"", "row 3, column \"delta\"", "thousands"),
         ("42.0,like,,", "row 3, column \"item\"", "saved as a fraction"),
         ("1,like,03/04/2026,", "row 3, column \"At\"", "March or April"),
         ("1,like,46112.5,", "row 3, column \"At\"", "day number"),
@@ -57,6 +60,11 @@ fn what_a_spreadsheet_spoiled_is_refused_with_the_cause() {
     ] {
         let found = events(format!("item,kind,At,delta\n\n{row}\n"));
         assert!(found.starts_with(place) && found.contains(cause), "{found}");
+    }
+    for (csv, cause) in
+        [("id,counts.like\n1,5\nTotal,5", "row of sums"), ("id,channels\n1,a|1.2E+18", "scientific")]
+    {
+        assert!(decoder(Format::Csv).items(&csv.into()).unwrap_err().message.contains(cause), "{csv}");
     }
     assert!(events("item,actor\n").starts_with("row 1: expected a column \"kind\""));
 }
