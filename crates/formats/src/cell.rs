@@ -77,20 +77,30 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// The id in the cell, if it stands there just as it is stored.
     #[inline(always)]
-    pub fn id<T>(self, then: impl FnOnce(Id) -> T) -> Result<T> {
-        let spelled;
-        let id = match self {
-            Self::Int(number) if number >> 63 == 0 => Id::Int(number as u64),
-            Self::Digits(number) if number >> 63 == 0 => Id::Int(number),
-            Self::Str(text) | Self::Text(text) => Id::new(text)?,
-            Self::Csv { text, .. } if !matches!(text.as_bytes(), [b'0'..=b'9' | b'#', ..]) => Id::new(text)?,
-            _ => {
-                spelled = self.id_text()?;
-                Id::new(&spelled)?
-            }
+    pub fn plain_id(&self) -> Option<Id<'a>> {
+        let text = match *self {
+            Self::Int(number) => return (number >> 63 == 0).then_some(Id::Int(number as u64)),
+            Self::Digits(number) => return (number >> 63 == 0).then_some(Id::Int(number)),
+            Self::Str(text) | Self::Text(text) => text,
+            // These begin or end as the words for nothing do, or as what a spreadsheet has spoiled.
+            Self::Csv { text, .. } => match text.as_bytes() {
+                [b'#' | b'N' | b'<' | b'\\', ..] | b"null" | [.., b'.', b'0'] | [.., b'+', _, _] => {
+                    return None;
+                }
+                _ => text,
+            },
+            _ => return None,
         };
-        Ok(then(id))
+        Id::new(text).ok()
+    }
+
+    pub fn id<T>(self, then: impl FnOnce(Id) -> T) -> Result<T> {
+        match self.plain_id() {
+            Some(id) => Ok(then(id)),
+            None => Id::new(&self.id_text()?).map(then),
+        }
     }
 
     /// Refuses what is left of an id that some program took for a floating-point number.

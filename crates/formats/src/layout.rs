@@ -123,7 +123,9 @@ impl<Field: Clone + Ord> Layout<Field> {
     ) -> Result<(), (&'n str, Error)> {
         table.grow(row + 1);
         for (field, column) in &self.fields {
-            table.put(row, field, cells[*column]).map_err(|error| (names[*column].as_ref(), error))?;
+            if !table.put_plain(row, field, &cells[*column]) {
+                table.put(row, field, cells[*column]).map_err(|error| (names[*column].as_ref(), error))?;
+            }
         }
         for (field, name) in &self.missing {
             table.put(row, field, Cell::Absent).map_err(|error| (name.as_str(), error))?;

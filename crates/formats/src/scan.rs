@@ -59,6 +59,23 @@ fn eight_digits(digits: u64) -> u64 {
     fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
+/// Whether `bytes` begin with `start`. Short ones are compared as two words, which may overlap.
+#[inline(always)]
+pub fn begins(bytes: &[u8], start: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends_agree<const N: usize>(one: &[u8], other: &[u8]) -> bool {
+        (one.first_chunk::<N>() == other.first_chunk()) & (one.last_chunk::<N>() == other.last_chunk())
+    }
+    let Some(bytes) = bytes.get(..start.len()) else { return false };
+    match start.len() {
+        8..=16 => ends_agree::<8>(bytes, start),
+        4..8 => ends_agree::<4>(bytes, start),
+        2..4 => ends_agree::<2>(bytes, start),
+        1 => bytes[0] == start[0],
+        _ => bytes == start,
+    }
+}
+
 pub fn count_lines(text: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', text).count()
 }
@@ -75,6 +92,13 @@ mod tests {
             let plain = digits.parse::<u64>().ok().filter(|n| n.to_string() == digits && digits.len() < 20);
             let found = leading_number(format!("{digits}{rest}").as_bytes());
             prop_assert_eq!(found, plain.map(|number| (number, digits.len())));
+        }
+
+        #[test]
+        fn a_beginning_is_told_by_every_byte(length in 0..20_usize, changed in 0..20_usize) {
+            let mut bytes = [7; 20];
+            bytes[changed] = 8;
+            prop_assert_eq!(begins(&bytes, &[7; 20][..length]), changed >= length);
         }
 
         #[test]

@@ -1,15 +1,17 @@
 //! Whole columns at the speed of a copy. Each function takes all of a column or none of it, and
 //! leaves what it does not take to be read cell by cell, where a fault is named.
 
-use arrow_array::{Array, downcast_dictionary_array, downcast_integer_array};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayAccessor, downcast_dictionary_array, downcast_integer_array};
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::DataType;
-use hotlist_model::{Ids, Timestamp};
+use hotlist_model::limits::{ID_BYTES_MAX, NAME_BYTES_MAX};
+use hotlist_model::{Id, Ids, Timestamp};
 
 use super::column::{self, Column};
 use crate::cell::Cell;
 
-/// Puts a column of integers into `ids` from `row` on. A null is an absent id.
+/// Puts a column of integers or text into `ids` from `row` on. A null is an absent id.
 pub fn ids(array: &dyn Array, row: usize, ids: &mut Ids) -> bool {
     downcast_integer_array!(
         array => {
@@ -23,8 +25,30 @@ pub fn ids(array: &dyn Array, row: usize, ids: &mut Ids) -> bool {
             }
             true
         }
-        _ => false,
+        _ => {
+            let mut push = |place, text| {
+                ids.pad(row + place);
+                Id::new(text).map(|id| ids.push(id)).is_ok()
+            };
+            all_texts(array, |_, text| (1..=ID_BYTES_MAX).contains(&text.len())) && all_texts(array, &mut push)
+        }
     )
+}
+
+/// Whether this is a column of text, and `test` holds for each row that is not null.
+fn all_texts<'a>(array: &'a dyn Array, test: impl FnMut(usize, &'a str) -> bool) -> bool {
+    fn all<'a>(
+        texts: impl ArrayAccessor<Item = &'a str>,
+        mut test: impl FnMut(usize, &'a str) -> bool,
+    ) -> bool {
+        (0..texts.len()).all(|row| texts.is_null(row) || test(row, texts.value(row)))
+    }
+    match array.data_type() {
+        DataType::Utf8 => all(array.as_string::<i32>(), test),
+        DataType::LargeUtf8 => all(array.as_string::<i64>(), test),
+        DataType::Utf8View => all(array.as_string_view(), test),
+        _ => false,
+    }
 }
 
 /// Puts a column of instants or Unix numbers into `times` from `row` on. A null is the latest time.
@@ -79,7 +103,7 @@ fn convert<N: Copy + TryInto<i64>, T: Copy>(
     sound
 }
 
-/// Reads each value of a dictionary once, and gives what each row's key stands for.
+/// What `read` makes of each row of text. The values of a dictionary are read only once.
 pub fn look_up<T: Copy + Default>(
     array: &dyn Array,
     mut read: impl FnMut(Cell) -> Option<T>,
@@ -99,6 +123,11 @@ pub fn look_up<T: Copy + Default>(
             let table: Vec<T> = table.into_iter().map(Option::unwrap_or_default).collect();
             Some(keys().map(|key| table[key]).collect())
         }
-        _ => None,
+        _ => {
+            let mut values = Vec::with_capacity(array.len());
+            // A view can repeat long text for nothing, and only the reading by cells counts that.
+            let push = |_, text: &str| text.len() <= NAME_BYTES_MAX && read(Cell::Text(text)).map(|value| values.push(value)).is_some();
+            (array.null_count() == 0 && all_texts(array, push)).then_some(values)
+        }
     )
 }

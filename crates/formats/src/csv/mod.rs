@@ -30,7 +30,7 @@ impl<Field: Clone + Ord> Header<Field> {
         let cells_max = table.decoder().limits.columns;
         let mut best: Option<(_, u8, Vec<String>, usize, usize)> = None;
         let mut failure = None;
-        for separator in *b",;\t" {
+        'search: for separator in *b",;\t" {
             let mut records = Records::new(text, separator, cells_max);
             for row in 1..=PREAMBLE_ROWS_MAX + 1 {
                 let start = records.at;
@@ -48,8 +48,12 @@ impl<Field: Clone + Ord> Header<Field> {
                 let names: Vec<String> = records.unescaped(|cells| cells.iter().map(name).collect());
                 let likeness = layout::likeness(table, &names);
                 let merit = (likeness, likeness > 0 || names.len() > 1, std::cmp::Reverse(row), names.len());
+                let certain = names.len() > 1 && likeness >= 2 * names.len();
                 if best.as_ref().is_none_or(|(most, ..)| merit > *most) {
                     best = Some((merit, separator, names, row, records.at));
+                }
+                if certain {
+                    break 'search;
                 }
             }
         }

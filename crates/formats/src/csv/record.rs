@@ -81,11 +81,11 @@ impl<'t> Records<'t> {
         if !first.is_ascii_graphic() || !text.as_bytes().last().is_some_and(u8::is_ascii_graphic) {
             text = text.trim();
         }
-        self.cells.push(match text {
-            "" => Cell::Absent,
-            "NULL" | "\\N" => Cell::Null,
-            _ => Cell::Csv { text, quoted: false },
-        });
+        match text {
+            "" => self.cells.push(Cell::Absent),
+            "NULL" | "\\N" => self.cells.push(Cell::Null),
+            _ => self.cells.push(Cell::Csv { text, quoted: false }),
+        }
         Ok(end)
     }
 

@@ -55,13 +55,24 @@ struct Rows<'r, 't, T, Field> {
     count: usize,
     keys: Vec<Cow<'t, str>>,
     cells: Vec<Cell<'t>>,
-    shapes: Vec<(Vec<Cow<'t, str>>, Layout<Field>)>,
+    shapes: Vec<Shape<'t, Field>>,
+    /// The shape of the last row, which the next most likely has too.
+    last: usize,
+}
+
+/// What the rows with the same keys in the same order share.
+struct Shape<'t, Field> {
+    keys: Vec<Cow<'t, str>>,
+    layout: Layout<Field>,
+    /// The text around the values of one such row, from the second on. A program writes all its rows
+    /// alike, so that comparing this text takes the place of reading the keys.
+    frame: Vec<&'t str>,
 }
 
 impl<'a, 'r, 't, T: Table<'a>> Rows<'r, 't, T, T::Field> {
     fn new(table: &'r mut T, origin: Origin, rows_max: u64) -> Self {
         let (keys, cells) = (Vec::with_capacity(8), Vec::with_capacity(8));
-        Self { table, origin, rows_max, count: 0, keys, cells, shapes: Vec::new() }
+        Self { table, origin, rows_max, count: 0, keys, cells, shapes: Vec::new(), last: 0 }
     }
 
     fn read_all(&mut self, text: &'t str, framing: Framing, first_row: usize) -> Result<()> {
@@ -104,10 +115,22 @@ impl<'a, 'r, 't, T: Table<'a>> Rows<'r, 't, T, T::Field> {
         if let Some(field) = self.table.bare()
             && cursor.peek() != Some(b'{')
         {
-            let cell = cursor.value().and_then(|cell| cursor.expect_break().map(|()| cell));
-            return cell.and_then(|cell| self.table.put(row, &field, cell)).map_err(here);
+            self.cells.clear();
+            cursor.push_value(&mut self.cells).and_then(|()| cursor.expect_break()).map_err(here)?;
+            let taken = self.table.put_plain(row, &field, &self.cells[0]);
+            return if taken { Ok(()) } else { self.table.put(row, &field, self.cells[0]).map_err(here) };
         }
+        if !self.shapes.get(self.last).is_some_and(|shape| cursor.framed(&shape.frame, &mut self.cells)) {
+            self.last = self.read_object(cursor).map_err(here)?;
+        }
+        let Shape { keys, layout, .. } = &self.shapes[self.last];
+        let put = layout.put(self.table, row, keys, &self.cells);
+        put.map_err(|(name, error)| error.at(layout::place(number(), "field", name)))
+    }
 
+    /// Reads any object into `cells`, and gives its shape.
+    fn read_object(&mut self, cursor: &mut Cursor<'t>) -> Result<usize> {
+        let start = cursor.clone();
         let columns = self.table.decoder().limits.columns;
         self.keys.clear();
         self.cells.clear();
@@ -116,20 +139,16 @@ impl<'a, 'r, 't, T: Table<'a>> Rows<'r, 't, T, T::Field> {
             self.cells.push(cell);
             limits::check("fields", self.keys.len(), columns)
         };
-        cursor.object(gather).map_err(here)?;
-        let shape = match self.shapes.iter().position(|(keys, _)| *keys == self.keys) {
-            Some(shape) => shape,
-            None => self.learn().map_err(here)?,
-        };
-        let (keys, layout) = &self.shapes[shape];
-        let put = layout.put(self.table, row, keys, &self.cells);
-        put.map_err(|(name, error)| error.at(layout::place(number(), "field", name)))
-    }
-
-    fn learn(&mut self) -> Result<usize> {
+        cursor.object(gather)?;
+        if let Some(known) = self.shapes.iter().position(|shape| shape.keys == self.keys) {
+            if self.shapes[known].frame.is_empty() {
+                self.shapes[known].frame = start.frame(self.keys.len())?;
+            }
+            return Ok(known);
+        }
         let layout = Layout::new(self.table, &self.keys, self.origin)?;
         self.shapes.truncate(SHAPES_MAX - 1);
-        self.shapes.push((std::mem::take(&mut self.keys), layout));
+        self.shapes.push(Shape { keys: std::mem::take(&mut self.keys), layout, frame: Vec::new() });
         Ok(self.shapes.len() - 1)
     }
 }

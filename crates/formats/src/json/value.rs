@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use crate::cell::Cell;
 use crate::scan;
 
+#[derive(Clone)]
 pub struct Cursor<'t> {
     text: &'t str,
     pub at: usize,
@@ -78,28 +79,80 @@ impl<'t> Cursor<'t> {
     }
 
     #[inline(always)]
-    fn integer(&mut self, negative: bool) -> Option<Cell<'t>> {
+    fn integer(&mut self, negative: bool) -> Option<i128> {
         let (bytes, start) = (self.text.as_bytes(), self.at + usize::from(negative));
         let (size, width) = scan::leading_number(&bytes[start..])?;
         if matches!(bytes.get(start + width), Some(b'.' | b'e' | b'E')) || negative && size == 0 {
             return None;
         }
         self.at = start + width;
-        Some(Cell::Int(if negative { -i128::from(size) } else { size.into() }))
+        Some(if negative { -i128::from(size) } else { size.into() })
+    }
+
+    /// Hands the next value to `then`, from the very branch that read it: to return it from them
+    /// all would take a trip through memory that costs as much as the reading.
+    #[inline(always)]
+    fn with_value<T>(&mut self, then: impl FnOnce(Cell<'t>) -> T) -> Result<T> {
+        Ok(match self.peek() {
+            Some(b'"') if let Some(text) = self.plain_string() => then(Cell::Str(text)),
+            Some(first @ (b'0'..=b'9' | b'-')) if let Some(number) = self.integer(first == b'-') => {
+                then(Cell::Int(number))
+            }
+            _ => then(self.other_value()?),
+        })
+    }
+
+    pub fn value(&mut self) -> Result<Cell<'t>> {
+        self.with_value(|cell| cell)
     }
 
     #[inline(always)]
-    pub fn value(&mut self) -> Result<Cell<'t>> {
-        let plain = match self.peek() {
-            Some(b'"') => self.plain_string().map(Cell::Str),
-            Some(b'0'..=b'9') => self.integer(false),
-            Some(b'-') => self.integer(true),
-            _ => None,
-        };
-        match plain {
-            Some(cell) => Ok(cell),
-            None => self.other_value(),
+    pub fn push_value(&mut self, cells: &mut Vec<Cell<'t>>) -> Result<()> {
+        self.with_value(
+            #[inline(always)]
+            |cell| cells.push(cell),
+        )
+    }
+
+    /// The text before, between and after the values of the valid object that starts here.
+    pub fn frame(mut self, members: usize) -> Result<Vec<&'t str>> {
+        self.peek();
+        let (mut frame, mut start) = (Vec::new(), self.at);
+        self.eat(b'{');
+        for _ in 0..members {
+            self.eat(b',');
+            self.value()?;
+            self.eat(b':');
+            self.peek();
+            frame.push(&self.text[start..self.at]);
+            self.value()?;
+            start = self.at;
         }
+        self.eat(b'}');
+        frame.push(&self.text[start..self.at]);
+        Ok(frame)
+    }
+
+    /// Reads the values of the next object into `cells` if it has this `frame`, and else stays put.
+    #[inline(always)]
+    pub fn framed(&mut self, frame: &[&str], cells: &mut Vec<Cell<'t>>) -> bool {
+        self.peek();
+        let start = self.at;
+        cells.clear();
+        for (place, part) in frame.iter().enumerate() {
+            if !scan::begins(&self.text.as_bytes()[self.at..], part.as_bytes()) {
+                break;
+            }
+            self.at += part.len();
+            if place + 1 == frame.len() {
+                return true;
+            }
+            if self.push_value(cells).is_err() {
+                break;
+            }
+        }
+        self.at = start;
+        false
     }
 
     fn other_value(&mut self) -> Result<Cell<'t>> {
@@ -133,7 +186,6 @@ impl<'t> Cursor<'t> {
     }
 
     /// Reads an object. A fault in a value is told with its key.
-    #[inline(always)]
     pub fn object(&mut self, mut each: impl FnMut(Cow<'t, str>, Cell<'t>) -> Result<()>) -> Result<()> {
         self.expect(b'{', "a JSON object")?;
         if self.eat(b'}') {

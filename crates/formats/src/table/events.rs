@@ -4,9 +4,9 @@ use arrow_array::Array;
 use hotlist_model::{Error, Events, Id, Kind, Result, Timestamp};
 
 use super::{Known, Table};
-use crate::Decoder;
 use crate::arrow::bulk;
 use crate::cell::Cell;
+use crate::{Decoder, scan};
 
 /// The kind comes first, so that a row which it drops is known before its other cells are judged.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,13 +61,17 @@ impl<'a> EventTable<'a> {
         Self { decoder, events: Events::default(), spellings: Vec::new() }
     }
 
-    #[inline(always)]
     fn kind(&mut self, cell: Cell) -> Result<Kind> {
         let name = cell.text("a kind, such as \"like\"")?;
-        match self.spellings.iter().find(|(spelling, _)| same(spelling, &name)) {
-            Some(&(_, kind)) => Ok(kind),
-            None => self.learn(&name),
-        }
+        self.spelled(&name).map_or_else(|| self.learn(&name), Ok)
+    }
+
+    #[inline(always)]
+    fn spelled(&self, name: &str) -> Option<Kind> {
+        let same = |spelling: &str| {
+            spelling.len() == name.len() && scan::begins(name.as_bytes(), spelling.as_bytes())
+        };
+        self.spellings.iter().find(|(spelling, _)| same(spelling)).map(|&(_, kind)| kind)
     }
 
     fn learn(&mut self, name: &str) -> Result<Kind> {
@@ -81,7 +85,6 @@ impl<'a> EventTable<'a> {
         Ok(kind)
     }
 
-    #[inline(always)]
     fn read(&mut self, row: usize, field: Field, cell: Cell) -> Result<()> {
         let Events { items, actors, ats, deltas, .. } = &mut self.events;
         match field {
@@ -125,12 +128,6 @@ impl<'a> EventTable<'a> {
     }
 }
 
-/// Kinds are a few letters long, so this beats a call to `memcmp`.
-#[inline(always)]
-fn same(one: &str, other: &str) -> bool {
-    one.len() == other.len() && one.bytes().zip(other.bytes()).all(|(a, b)| a == b)
-}
-
 /// Sets a row of a column that ends with its last value other than `default`.
 #[inline(always)]
 fn set<T: Copy + PartialEq>(column: &mut Vec<T>, row: usize, value: T, default: T) {
@@ -155,6 +152,23 @@ impl<'a> Table<'a> for EventTable<'a> {
     }
 
     #[inline(always)]
+    fn put_plain(&mut self, row: usize, field: &Field, cell: &Cell) -> bool {
+        let taken = match (field, cell) {
+            (Field::Kind, Cell::Str(name) | Cell::Csv { text: name, .. }) => {
+                self.spelled(name).map(|kind| self.events.kinds.push(kind))
+            }
+            (Field::Item, _) => cell.plain_id().map(|id| self.events.items.push(id)),
+            (Field::Actor | Field::At | Field::Delta, Cell::Absent) => Some(()),
+            (Field::Actor, _) => cell.plain_id().map(|id| {
+                self.events.actors.pad(row);
+                self.events.actors.push(id);
+            }),
+            _ => None,
+        };
+        taken.is_some()
+    }
+
+    #[inline(never)]
     fn put(&mut self, row: usize, field: &Field, cell: Cell) -> Result<()> {
         self.read(row, *field, cell).or_else(|error| self.forgive(row, *field, error))
     }
@@ -163,7 +177,10 @@ impl<'a> Table<'a> for EventTable<'a> {
         let Events { items, actors, ats, deltas, .. } = &mut self.events;
         match field {
             Field::Kind => {
-                let kinds = bulk::look_up(column, |cell| self.kind(cell).ok());
+                let kinds = bulk::look_up(column, |cell| match cell {
+                    Cell::Text(name) => self.spelled(name).or_else(|| self.learn(name).ok()),
+                    _ => self.kind(cell).ok(),
+                });
                 kinds.map(|kinds| self.events.kinds.extend(kinds)).is_some()
             }
             Field::Item => column.null_count() == 0 && bulk::ids(column, row, items),

@@ -42,6 +42,11 @@ impl<'a> Table<'a> for IdTable<'a> {
         cell.id(|id| self.ids.push(id))
     }
 
+    #[inline(always)]
+    fn put_plain(&mut self, _row: usize, (): &(), cell: &Cell) -> bool {
+        cell.plain_id().map(|id| self.ids.push(id)).is_some()
+    }
+
     fn put_column(&mut self, row: usize, (): &(), column: &dyn Array) -> bool {
         column.null_count() == 0 && bulk::ids(column, row, &mut self.ids)
     }

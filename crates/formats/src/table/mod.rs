@@ -39,6 +39,12 @@ pub trait Table<'a>: Clone + Send + Sync {
 
     fn put(&mut self, row: usize, field: &Self::Field, cell: Cell) -> Result<()>;
 
+    /// Takes a cell of the commonest sorts, if it is plainly valid. This is inlined into the loop
+    /// over the rows, which [`put`](Self::put) is too large for.
+    fn put_plain(&mut self, _row: usize, _field: &Self::Field, _cell: &Cell) -> bool {
+        false
+    }
+
     /// Takes a whole Arrow column that starts at `row`, if it is plainly valid and of a type with a
     /// fast path. Otherwise it takes nothing, and the cells come through [`put`](Self::put).
     fn put_column(&mut self, _row: usize, _field: &Self::Field, _column: &dyn Array) -> bool {

@@ -169,6 +169,15 @@ fn each_limit_is_met_exactly() {
 
 proptest! {
     #[test]
+    fn a_row_reads_the_same_after_others_as_alone(
+        rows in prop::collection::vec(r#"\{"item": ?(7|-1|"a"|"\\n"|1\.0|1x|\[1\]),"kind":"view"(,"(actor|delta)":(2|null))? ?\}"#, 1..12),
+    ) {
+        let together = decoder(Format::Ndjson).events(&rows.join("\n").into());
+        let alone: Result<Vec<_>, _> = rows.iter().map(|row| decoder(Format::Json).events(&row.clone().into())).collect();
+        prop_assert_eq!(together.ok(), alone.ok().map(|all| all.iter().flat_map(|events| events.iter()).collect()));
+    }
+
+    #[test]
     fn what_serde_json_refuses_is_refused(data in r#"([\[\]{}",:\\ \n.eE0-9-]|true|null|"é"){0,8}"#) {
         let json = format!(r#"[{{"id":1,"data":{data}}}]"#);
         let alone = serde_json::from_str::<serde::de::IgnoredAny>(&data).is_ok();
