@@ -28,7 +28,24 @@ fn mariadb() {
 
 #[test]
 fn postgres() {
-    behaves(&mut Postgres::start());
+    let mut postgres = Postgres::start();
+    behaves(&mut postgres);
+
+    let id = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11";
+    for key in ["UUID", "CHAR(40)"] {
+        postgres.sql(&format!(
+            "DROP TABLE post; {} INSERT INTO post VALUES ('{id}', 0, 7)",
+            TABLE.replace("BIGINT", key)
+        ));
+        let server = server(&sink(&postgres.url(), ""));
+        [id, "no uuid"].iter().for_each(|item| view(&server, item, 1));
+        assert_eq!(run(&server, "out"), [1, 1, 0]);
+        assert_eq!(
+            postgres.sql("SELECT views, score FROM post"),
+            "1|7",
+            "an id that was never sent has no score"
+        );
+    }
 }
 
 fn behaves(database: &mut dyn Database) {

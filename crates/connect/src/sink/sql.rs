@@ -15,9 +15,9 @@ use crate::database::{self, Database, Row, Session};
 use crate::settings::TIMER;
 use crate::{Connector, Mistake, Names, Settings, Timed};
 
-/// An `UPDATE` picks each value with a `CASE`, which every version of both databases has. It tries
-/// its branches in turn, so a batch is sent as several short statements.
-const STATEMENT_ROWS: usize = 200;
+/// A batch is sent as many short statements: a `CASE` tries its branches in turn, and a long list
+/// of keys makes a planner scan the table.
+const STATEMENT_ROWS: usize = 100;
 
 /// Neither waits long on the application's locks, nor keeps ours for long if this node freezes.
 const MYSQL_BEGIN: &str = "SET SESSION wait_timeout = 30, innodb_lock_wait_timeout = 20; BEGIN;";
@@ -52,6 +52,48 @@ pub fn configure(settings: &Settings, names: &Names) -> Result<Connector, Mistak
 impl SqlSink {
     fn select(&self) -> String {
         format!("SELECT {}, {} FROM {}", self.id, self.columns.join(", "), self.table)
+    }
+
+    /// Every version of MySQL has `CASE`, and it compares keys in the column's own collation.
+    fn update_by_cases(&self, items: &[(&Changed, String)]) -> String {
+        let Self { table, id, columns, .. } = self;
+        let mut branches = vec![String::new(); columns.len()];
+        for (item, key) in items {
+            for (branches, value) in branches.iter_mut().zip(values(item)) {
+                _ = value.map(|value| write!(branches, " WHEN {key} THEN {value}"));
+            }
+        }
+        let cases = columns.iter().zip(branches).filter(|(_, branches)| !branches.is_empty());
+        let cases =
+            cases.map(|(column, branches)| format!("{column} = CASE {id}{branches} ELSE {column} END"));
+        format!(
+            "UPDATE {table} SET {} WHERE {id} IN ({});",
+            cases.collect::<Vec<_>>().join(", "),
+            key_list(items)
+        )
+    }
+
+    /// PostgreSQL takes three times as long over a `CASE`. Each array starts with a NULL, which for
+    /// the keys is of the column's type, and so gives its type to the rest.
+    fn update_from_arrays(&self, items: &[(&Changed, String)]) -> String {
+        let Self { table, id, columns, .. } = self;
+        let mut arrays = vec![String::from("NULL"); columns.len()];
+        for (item, _) in items {
+            for (array, value) in arrays.iter_mut().zip(values(item)) {
+                _ = match value {
+                    Some(value) => write!(array, ",{value}"),
+                    None => write!(array, ",NULL"),
+                };
+            }
+        }
+        let arrays: String = arrays.iter().map(|array| format!(", '{{{array}}}'::numeric[]")).collect();
+        let sets: Vec<_> =
+            columns.iter().map(|column| format!("{column} = COALESCE(v.{column}, t.{column})")).collect();
+        let (sets, names, keys) = (sets.join(", "), columns.join(", "), key_list(items));
+        format!(
+            "UPDATE {table} t SET {sets} FROM unnest(ARRAY[(SELECT {id} FROM {table} LIMIT 0), {keys}]{arrays}) \
+             v ({id}, {names}) WHERE t.{id} = v.{id};"
+        )
     }
 }
 
@@ -185,21 +227,12 @@ impl Table for Link<'_> {
     }
 
     async fn write(&mut self, items: &[&Changed]) -> Result<(), Fault> {
-        let SqlSink { table, id, columns, .. } = self.sink;
-        let mut sql = String::new();
-        for part in self.keyed(items).await?.chunks(STATEMENT_ROWS) {
-            let mut branches = vec![String::new(); columns.len()];
-            for (item, key) in part {
-                for (branches, value) in branches.iter_mut().zip(values(item)) {
-                    _ = value.map(|value| write!(branches, " WHEN {key} THEN {value}"));
-                }
-            }
-            let cases = columns.iter().zip(branches).filter(|(_, branches)| !branches.is_empty());
-            let cases =
-                cases.map(|(column, branches)| format!("{column} = CASE {id}{branches} ELSE {column} END"));
-            let cases = cases.collect::<Vec<_>>().join(", ");
-            _ = write!(sql, "UPDATE {table} SET {cases} WHERE {id} IN ({});", key_list(part));
-        }
+        let sink = self.sink;
+        let update = |part| match sink.database {
+            Database::MySql(_) => sink.update_by_cases(part),
+            Database::Postgres(_) => sink.update_from_arrays(part),
+        };
+        let sql: String = self.keyed(items).await?.chunks(STATEMENT_ROWS).map(update).collect();
         self.run(sql + "COMMIT").await.map(drop)
     }
 }
