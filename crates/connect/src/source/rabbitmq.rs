@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt};
 use hotlist_formats::Mapping;
 use hotlist_model::{Error, limits};
-use hotlist_node::jobs::{Intake, Proof};
+use hotlist_node::jobs::{Intake, Proof, Unreadable};
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicPublishOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
@@ -20,7 +20,7 @@ use lapin::uri::AMQPUri;
 use lapin::{BasicProperties, Channel, Connection, ConnectionProperties};
 use rapidhash::v3::{RapidSecrets, rapidhash_v3, rapidhash_v3_seeded};
 
-use super::messages::{Decoded, SET_ASIDE};
+use super::messages::{self, SET_ASIDE};
 use crate::patience::{CONNECT, REPLY, within};
 use crate::{Connector, Consumer, Mistake, Names, Settings};
 
@@ -80,9 +80,9 @@ impl Consumer for QueueSource {
             while let Some(batch) = batches.next().await {
                 let batch: Vec<_> = batch.into_iter().collect::<Result<_, _>>()?;
                 let last = batch.last().map_or(0, |delivery| delivery.delivery_tag);
-                let decoded = self.take(intake, batch).await?;
-                if !decoded.bad.is_empty() {
-                    within(REPLY, self.set_aside(&connection, &decoded)).await?;
+                let bad = self.take(intake, batch).await?;
+                if !bad.is_empty() {
+                    within(REPLY, self.set_aside(&connection, &bad)).await?;
                 }
                 within(REPLY, channel.basic_ack(last, BasicAckOptions { multiple: true })).await?;
             }
@@ -105,23 +105,24 @@ impl QueueSource {
         Ok((connection, channel))
     }
 
-    async fn take(&self, intake: &Intake, batch: Vec<Delivery>) -> Result<Decoded> {
+    /// Counts the messages that have not been, and gives the unreadable ones.
+    async fn take(&self, intake: &Intake, batch: Vec<Delivery>) -> Result<Vec<Unreadable>> {
         let mut messages: Vec<_> =
             batch.into_iter().map(|delivery| (identity(&delivery), Bytes::from(delivery.data))).collect();
         let mut distinct = HashSet::new();
         messages.retain(|(id, _)| id.is_none_or(|id| distinct.insert(id)));
         loop {
             let bodies = messages.iter().map(|(_, body)| body.clone()).collect();
-            let mut decoded = Decoded::new(intake.node(), &self.mapping, bodies).await;
+            let haul = messages::read(intake.clone(), self.mapping.clone(), bodies).await?;
             // A bad message is not marked as seen, so it can be sent again once the mapping is mended.
-            let unreadable: HashSet<_> = decoded.bad.iter().map(|(body, _)| &body[..]).collect();
+            let unreadable: HashSet<_> = haul.bad.iter().map(|bad| &bad.body[..]).collect();
             let ids: Vec<_> = messages
                 .iter()
                 .filter(|(_, body)| !unreadable.contains(&body[..]))
                 .filter_map(|(id, _)| *id)
                 .collect();
-            if decoded.take(intake, Proof::Unseen(ids.clone())).await? {
-                return Ok(decoded);
+            if let Some(bad) = intake.take(Proof::Unseen(ids.clone()), haul).await? {
+                return Ok(bad);
             }
             let seen = ids.iter().zip(intake.has_seen(ids.clone()).await?);
             let seen: HashSet<_> = seen.filter_map(|(&id, seen)| seen.then_some(id)).collect();
@@ -130,7 +131,7 @@ impl QueueSource {
     }
 
     /// Copies the bad messages to a queue of their own, unless this user may not.
-    async fn set_aside(&self, connection: &Connection, decoded: &Decoded) -> Result<()> {
+    async fn set_aside(&self, connection: &Connection, bad: &[Unreadable]) -> Result<()> {
         // A refusal closes the channel, so this is not the one that consumes.
         let (channel, queue) = (connection.create_channel().await?, format!("{}.{SET_ASIDE}", self.queue));
         let copy = async {
@@ -139,7 +140,7 @@ impl QueueSource {
                 .await?;
             channel.confirm_select(Default::default()).await?;
             let mut confirmations = Vec::new();
-            for (body, reason) in &decoded.bad {
+            for Unreadable { body, reason } in bad {
                 let mut headers = FieldTable::default();
                 headers.insert("x-hotlist-reason".into(), AMQPValue::LongString(reason.as_str().into()));
                 let properties = BasicProperties::default().with_delivery_mode(2).with_headers(headers);

@@ -5,25 +5,31 @@
 //! stretch of numbers together with its events, and only if it follows the last. So a crash before
 //! the trim, or a second node reading the same messages, counts nothing twice.
 
+use std::ops::BitXor;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hotlist_formats::Mapping;
-use hotlist_node::jobs::{Intake, Place, Proof};
-use rapidhash::v3::rapidhash_v3;
+use hotlist_node::jobs::{Haul, Intake, Place, Proof, Unreadable};
+use rapidhash::v3::{RapidSecrets, rapidhash_v3_seeded};
 use redis::aio::MultiplexedConnection;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
-use super::messages::{Decoded, SET_ASIDE};
+use super::messages::{self, SET_ASIDE};
 use crate::redis::Redis;
 use crate::{Connector, Consumer, Mistake, Names, Settings};
 
 /// Redis answers nobody else while it copies a batch out, which at this size is a millisecond or two.
 const BATCH_MESSAGES_MAX: usize = 16_384;
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 2 << 20;
+/// Reading, decoding and writing go on at once, and these many batches can share a write.
+const BATCHES_AHEAD: usize = 8;
 /// No command waits for a list to fill without taking from it.
 const POLL: Duration = Duration::from_millis(50);
 /// A node that loses a batch to another leaves the list to it for a while.
@@ -70,7 +76,7 @@ impl Consumer for ListSource {
 
     fn consume<'a>(&'a self, intake: &'a Intake) -> BoxFuture<'a, Result<()>> {
         async {
-            let mut reader = self.reader().await?;
+            let reader = self.reader().await?;
             while !intake.is_closing() {
                 reader.drain(intake).await?;
             }
@@ -82,61 +88,101 @@ impl Consumer for ListSource {
 
 impl ListSource {
     async fn reader(&self) -> Result<Reader<'_>> {
-        Ok(Reader { source: self, connection: self.redis.connect().await?, batch_size: 16 })
+        let (connection, batch_size) = (self.redis.connect().await?, AtomicUsize::new(16));
+        Ok(Reader { source: self, connection, batch_size })
     }
 }
 
 struct Batch {
     place: Place,
-    messages: Arc<[Bytes]>,
+    messages: Vec<Vec<u8>>,
 }
+
+/// A batch that is being decoded.
+type Decoding = (Place, JoinHandle<hotlist_model::Result<Haul>>);
 
 struct Reader<'a> {
     source: &'a ListSource,
     connection: MultiplexedConnection,
     /// It follows the size of the messages, which is not known until some are read.
-    batch_size: usize,
+    batch_size: AtomicUsize,
 }
 
 impl Reader<'_> {
-    /// Takes batches for as long as each follows the last. The next is read while one is written.
-    async fn drain(&mut self, intake: &Intake) -> Result<()> {
-        let mut last = intake.place().await?;
-        let mut batch = self.read(0, self.batch_size).await?;
-        if batch.place.epoch == last.epoch && batch.place.from < last.to {
-            return self.recover(intake, last, batch.place.from).await;
+    /// Takes messages until there are none, or another node comes between.
+    async fn drain(&self, intake: &Intake) -> Result<()> {
+        let last = intake.place().await?;
+        let first = self.read(0, self.batch_size.load(Relaxed)).await?;
+        if first.place.epoch == last.epoch && first.place.from < last.to {
+            return self.recover(intake, last, first.place.from).await;
         }
-        if batch.messages.is_empty() {
+        if first.messages.is_empty() {
             intake.working();
             tokio::time::sleep(POLL).await;
             return Ok(());
         }
-        if batch.place.epoch == 0 {
+        if first.place.epoch == 0 {
             return self.renumber(0).await;
         }
-        loop {
-            let (next, mapping) = (batch.place, &self.source.mapping);
-            let take = async {
-                let mut decoded = Decoded::new(intake.node(), mapping, batch.messages.clone()).await;
-                Ok(decoded.take(intake, Proof::Follows { last, next }).await?.then_some(decoded))
-            };
-            // The read goes first, so that Redis is at work while this thread is.
-            let (ahead, taken) = tokio::try_join!(self.read(batch.messages.len(), self.batch_size), take)?;
-            let Some(decoded) = taken else {
-                tokio::time::sleep(YIELD).await;
-                return Ok(());
-            };
-            self.trim(next, &decoded).await?;
-            let follows = (ahead.place.epoch, ahead.place.from) == (next.epoch, next.to);
-            if !follows || ahead.messages.is_empty() || intake.is_closing() {
-                return Ok(());
+        let (head, (ahead, behind)) = (AtomicU64::new(first.place.from), mpsc::channel(BATCHES_AHEAD));
+        tokio::try_join!(
+            self.read_ahead(intake, first, &head, ahead),
+            self.write_behind(intake, last, &head, behind)
+        )?;
+        Ok(())
+    }
+
+    /// Reads on from `batch`, and has other threads decode. `head` is the number of the list's first message.
+    async fn read_ahead(
+        &self,
+        intake: &Intake,
+        mut batch: Batch,
+        head: &AtomicU64,
+        ahead: mpsc::Sender<Decoding>,
+    ) -> Result<()> {
+        while !batch.messages.is_empty() && !intake.is_closing() {
+            let (place, mapping) = (batch.place, self.source.mapping.clone());
+            let Ok(room) = ahead.reserve().await else { break };
+            room.send((place, tokio::spawn(messages::read(intake.clone(), mapping, batch.messages))));
+            batch =
+                self.read((place.to - head.load(Relaxed)) as usize, self.batch_size.load(Relaxed)).await?;
+            if (batch.place.epoch, batch.place.from) != (place.epoch, place.to) {
+                break;
             }
-            (last, batch) = (next, ahead);
         }
+        Ok(())
+    }
+
+    /// Logs all the batches that are waiting as one, and trims them off before it logs more.
+    async fn write_behind(
+        &self,
+        intake: &Intake,
+        mut last: Place,
+        head: &AtomicU64,
+        mut behind: mpsc::Receiver<Decoding>,
+    ) -> Result<()> {
+        let mut waiting = Vec::new();
+        while behind.recv_many(&mut waiting, BATCHES_AHEAD).await > 0 {
+            let (mut next, mut haul) = (Place { digest: 0, ..waiting[0].0 }, Haul::default());
+            for (place, decoding) in waiting.drain(..) {
+                (next.to, next.digest) = (place.to, next.digest ^ place.digest);
+                haul.append(decoding.await??);
+            }
+            let Some(bad) = intake.take(Proof::Follows { last, next }, haul).await? else {
+                behind.close();
+                tokio::time::sleep(YIELD).await;
+                break;
+            };
+            // Commands reach Redis in order, so every read from here on comes after the trim.
+            head.store(next.to, Relaxed);
+            self.trim(next, &bad).await?;
+            last = next;
+        }
+        Ok(())
     }
 
     /// The list starts at number `head`, before the end of what is `counted`.
-    async fn recover(&mut self, intake: &Intake, counted: Place, head: u64) -> Result<()> {
+    async fn recover(&self, intake: &Intake, counted: Place, head: u64) -> Result<()> {
         let skip = counted.from.saturating_sub(head);
         let batch = self.read(skip as usize, (counted.to - counted.from) as usize).await?;
         if (batch.place.epoch, batch.place.from) != (counted.epoch, head + skip) {
@@ -144,45 +190,45 @@ impl Reader<'_> {
             return Ok(());
         }
         if batch.place == counted {
-            let decoded = Decoded::new(intake.node(), &self.source.mapping, batch.messages).await;
-            return self.trim(counted, &decoded).await;
+            let haul = messages::read(intake.clone(), self.source.mapping.clone(), batch.messages).await?;
+            return self.trim(counted, &haul.bad).await;
         }
-        tracing::warn!(
-            list = self.source.list,
-            "the list has lost messages that were counted; counting all that it holds"
-        );
+        let list = &self.source.list;
+        tracing::warn!(list, "the list has lost messages that were counted; counting all that it holds");
         self.renumber(counted.epoch).await
     }
 
-    async fn read(&mut self, skip: usize, count: usize) -> Result<Batch> {
+    async fn read(&self, skip: usize, count: usize) -> Result<Batch> {
         let ListSource { list, counter, .. } = self.source;
         let mut read = redis::pipe();
         read.atomic().hmget(counter, &["epoch", "taken"]).cmd("LRANGE").arg((list, skip, skip + count - 1));
+        let reply = read.query_async(&mut self.connection.clone()).await;
         let ([epoch, taken], messages): ([Option<u64>; 2], Vec<Vec<u8>>) =
-            read.query_async(&mut self.connection).await.with_context(|| format!("reading {list:?}"))?;
+            reply.with_context(|| format!("reading {list:?}"))?;
 
         let bytes: usize = messages.iter().map(Vec::len).sum();
         if let Some(size) = bytes.checked_div(messages.len()) {
-            self.batch_size =
-                (BATCH_BYTES / size.max(1)).clamp(1, BATCH_MESSAGES_MAX.min(messages.len() * 8));
+            let most = BATCH_MESSAGES_MAX.min(messages.len() * 8);
+            self.batch_size.store((BATCH_BYTES / size.max(1)).clamp(1, most), Relaxed);
         }
-        let digest =
-            messages.iter().fold(0_u64, |digest, message| digest.wrapping_mul(31) ^ rapidhash_v3(message));
         let (epoch, from) = (epoch.unwrap_or(0), taken.unwrap_or(0) + skip as u64);
-        let place = Place { epoch, from, to: from + messages.len() as u64, digest };
-        Ok(Batch { place, messages: messages.into_iter().map(Bytes::from).collect() })
+        // Each message is hashed with its number, so the digests of stretches combine in any grouping.
+        let hash =
+            |(message, number): (&Vec<u8>, _)| rapidhash_v3_seeded(message, &RapidSecrets::seed_cpp(number));
+        let digest = messages.iter().zip(from..).map(hash).fold(0, BitXor::bitxor);
+        Ok(Batch { place: Place { epoch, from, to: from + messages.len() as u64, digest }, messages })
     }
 
-    async fn trim(&mut self, place: Place, decoded: &Decoded) -> Result<()> {
+    async fn trim(&self, place: Place, bad: &[Unreadable]) -> Result<()> {
         let ListSource { list, counter, set_aside, .. } = self.source;
         let mut trim = redis::cmd("EVAL");
         trim.arg((TRIM, 3, list, counter, set_aside, place.epoch, place.to));
-        decoded.bad.iter().for_each(|(message, _)| _ = trim.arg(&message[..]));
-        Ok(trim.exec_async(&mut self.connection).await?)
+        bad.iter().for_each(|message| _ = trim.arg(&message.body));
+        Ok(trim.exec_async(&mut self.connection.clone()).await?)
     }
 
-    async fn renumber(&mut self, old: u64) -> Result<()> {
+    async fn renumber(&self, old: u64) -> Result<()> {
         let arguments = (RENUMBER, 1, &self.source.counter, old, fastrand::u64(1..));
-        Ok(redis::cmd("EVAL").arg(arguments).exec_async(&mut self.connection).await?)
+        Ok(redis::cmd("EVAL").arg(arguments).exec_async(&mut self.connection.clone()).await?)
     }
 }

@@ -17,6 +17,27 @@ const GRACE: Duration = Duration::seconds(3);
 #[derive(Clone)]
 pub struct Intake(Handle);
 
+/// Messages that are ready to be taken.
+#[derive(Default)]
+pub struct Haul {
+    events: Vec<Encoded>,
+    good: usize,
+    pub bad: Vec<Unreadable>,
+}
+
+impl Haul {
+    pub fn append(&mut self, later: Self) {
+        self.events.extend(later.events);
+        self.good += later.good;
+        self.bad.extend(later.bad);
+    }
+}
+
+pub struct Unreadable {
+    pub body: Vec<u8>,
+    pub reason: String,
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Link {
     pub connected: bool,
@@ -91,27 +112,28 @@ impl Intake {
         self.0.read(move |record| ids.into_iter().map(|id| record.taken.has_seen(id)).collect()).await
     }
 
-    /// Counts the `events` of `good` messages, and records the `bad` ones with their reasons.
-    /// Gives false, having done nothing, if `proof` does not hold.
-    pub async fn take(
-        &self,
-        proof: Proof,
-        events: Events,
-        good: usize,
-        bad: &[(&[u8], &str)],
-    ) -> Result<bool> {
-        let node = self.node();
+    /// Makes the `events` of `good` messages ready for the log. Any number of tasks may at once.
+    pub async fn prepare(&self, events: Events, good: usize, bad: Vec<Unreadable>) -> Result<Haul> {
+        let events = self.node().prepare_events(events.len() * EVENT_BYTES, move |_| Ok(events)).await?;
+        Ok(Haul { events: vec![events], good, bad })
+    }
+
+    /// Counts the events of `haul`, and gives back its unreadable messages, which it has recorded.
+    /// Gives `None`, having done nothing, if `proof` does not hold.
+    pub async fn take(&self, proof: Proof, haul: Haul) -> Result<Option<Vec<Unreadable>>> {
+        let Haul { events, good, bad } = haul;
         let shown = bad[bad.len().saturating_sub(SET_ASIDE_MAX)..].iter();
-        let shown =
-            shown.map(|(message, reason)| self.0.set_aside(&String::from_utf8_lossy(message), reason));
-        let mut draft = node.draft();
+        let shown = shown.map(|bad| self.0.set_aside(&String::from_utf8_lossy(&bad.body), &bad.reason));
+        let mut draft = self.node().draft();
         draft.push(Encoded::new(self.0.command(Step::Take(proof, shown.collect())))).await?;
-        draft.push(node.prepare_events(events.len() * EVENT_BYTES, move |_| Ok(events)).await?).await?;
+        for events in events {
+            draft.push(events).await?;
+        }
         match draft.commit(None).await {
-            Err(error) if error.code == Code::Conflict => return Ok(false),
+            Err(error) if error.code == Code::Conflict => return Ok(None),
             outcome => outcome?,
         };
-        if let Some((_, reason)) = bad.last() {
+        if let Some(Unreadable { reason, .. }) = bad.last() {
             tracing::warn!(job = self.0.name(), messages = bad.len(), reason, "messages were set aside");
         }
         let rows = Tally { written: good as u64, missing: 0, set_aside: bad.len() as u64 };
@@ -119,6 +141,6 @@ impl Intake {
         self.working();
         let total = &mut self.0.entry.link.lock().rows;
         (total.written, total.set_aside) = (total.written + rows.written, total.set_aside + rows.set_aside);
-        Ok(true)
+        Ok(Some(bad))
     }
 }

@@ -27,7 +27,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use serde::Serialize;
 
-pub use self::intake::Intake;
+pub use self::intake::{Haul, Intake, Unreadable};
 pub use self::run::Run;
 pub use self::schedule::Schedule;
 pub use self::status::{JobState, JobStatus};
