@@ -5,6 +5,7 @@ mod backup;
 mod cli;
 mod cluster;
 mod connectors;
+mod console;
 mod faults;
 mod ingest;
 mod limits;

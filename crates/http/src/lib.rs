@@ -3,6 +3,7 @@
 mod access;
 mod blocklists;
 mod boards;
+mod console;
 mod error;
 mod events;
 mod items;
@@ -84,6 +85,7 @@ fn router() -> Router<App> {
         settings::routes(),
     ];
     openapi::publish(routes.into_iter().fold(Routes::new(), Routes::merge))
+        .merge(console::routes())
         .fallback(async |uri: axum::http::Uri| {
             Failure(
                 Code::NotFound

@@ -3,6 +3,7 @@
 //! Each has a temporary directory of its own and stops when it is dropped. Every call blocks, and
 //! panics with the server's log when something fails. `scripts/test` installs the programs.
 
+mod browser;
 mod client;
 mod hotlist;
 mod mariadb;
@@ -17,6 +18,7 @@ mod server;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use client::{Client, Reply};
 pub use hotlist::{Hotlist, HotlistBuilder};
 pub use mariadb::MariaDb;
