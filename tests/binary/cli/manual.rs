@@ -75,8 +75,6 @@ fn the_quick_start_works_as_written() {
 
 #[test]
 fn the_readmes_work_as_written() {
-    let files = Path::new(ROOT).read_dir().unwrap().map(|entry| entry.unwrap());
-    files
-        .filter(|file| file.file_name().to_string_lossy().starts_with("README"))
-        .for_each(|file| follow(&file.path()));
+    follow(&Path::new(ROOT).join("README.md"));
+    follow(&Path::new(ROOT).join("README.zh.md"));
 }
