@@ -231,7 +231,11 @@ impl Node {
         let [newer, older] = store.checkpoints().await?[..] else { return Ok(()) };
         let mut live = HashSet::new();
         for checkpoint in [newer, older] {
-            let manifest = Manifest::load(store, checkpoint).await?;
+            let manifest = match Manifest::load(store, checkpoint).await {
+                // Another node has moved on, and trimmed further.
+                Err(_) if !store.checkpoints().await?.contains(&checkpoint) => return Ok(()),
+                manifest => manifest?,
+            };
             live.extend(manifest.pieces.into_iter().chain(manifest.live).chain([checkpoint.manifest]));
         }
         store.trim(older.seq, &live).await
