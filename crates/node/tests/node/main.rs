@@ -15,3 +15,4 @@ async fn until(mut check: impl AsyncFnMut() -> bool) {
     };
     tokio::time::timeout(hotlist_testkit::PATIENCE, polling).await.expect("gave up waiting");
 }
+mod time;

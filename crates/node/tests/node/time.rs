@@ -1,0 +1,89 @@
+//! What a node does as time passes, on a clock that the test moves.
+
+use hotlist_model::{Change, Duration, Event, Id, ItemPatch, Kind, Timestamp};
+use hotlist_node::{Clock, ListQuery, Location, Node, Options, Settings};
+use tempfile::TempDir;
+
+const START: Timestamp = Timestamp(1_772_442_000_000);
+
+async fn open(directory: &TempDir, clock: &Clock, settings: Settings) -> Node {
+    let options = Options::new(Location::Directory(directory.path().into()));
+    Node::open(Options { clock: clock.clone(), settings, ..options }).await.unwrap()
+}
+
+async fn like(node: &Node) {
+    node.events([Event::new(Id::Int(1), Kind::LIKE)].into_iter().collect(), None).await.unwrap();
+}
+
+async fn top_score(node: &Node) -> f64 {
+    node.list("top", ListQuery::default()).await.unwrap().page.items[0].score
+}
+
+#[tokio::test]
+async fn a_page_is_served_until_it_is_refresh_old_or_the_clock_steps_back() {
+    let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(START));
+    let node = open(&directory, &clock, Settings::default()).await;
+    node.items(vec![ItemPatch::new(1.into())], None).await.unwrap();
+    assert_eq!(top_score(&node).await, 0.0);
+    like(&node).await;
+    clock.advance(Duration(249));
+    assert_eq!(top_score(&node).await, 0.0);
+    clock.advance(Duration(1));
+    assert_eq!(top_score(&node).await, 1.0);
+    like(&node).await;
+    clock.advance(Duration::hours(-1));
+    assert_eq!(top_score(&node).await, 2.0);
+    node.close().await;
+}
+
+#[tokio::test]
+async fn a_board_that_stops_refreshing_shows_in_as_of_the_metrics_and_readiness() {
+    let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(START));
+    let node = open(&directory, &clock, Settings::default()).await;
+    assert_eq!(node.list("hot", ListQuery::default()).await.unwrap().page.as_of, START);
+
+    let ((stalled, has_stalled), (release, released)) =
+        (tokio::sync::oneshot::channel(), std::sync::mpsc::channel::<()>());
+    let staller = node.clone();
+    tokio::spawn(async move { staller.query(move |_| (stalled.send(()), released.recv())).await });
+    has_stalled.await.unwrap();
+    assert!(node.status().await.ready);
+    clock.advance(Duration::minutes(1));
+
+    assert_eq!(node.list("hot", ListQuery::default()).await.unwrap().page.as_of, START);
+    assert!(node.metrics().await.contains("hotlist_staleness_seconds 60.0"));
+    assert!(node.readiness().unwrap_err().message.contains("not been refreshed for 60s"));
+
+    drop(release);
+    while !node.status().await.ready {}
+    assert_eq!(
+        node.list("hot", ListQuery::default()).await.unwrap().page.as_of,
+        START + Duration::minutes(1)
+    );
+    node.close().await;
+}
+
+#[tokio::test]
+async fn retention_frees_old_items_with_their_votes_and_bodies_on_an_idle_node() {
+    let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(START));
+    let node =
+        open(&directory, &clock, Settings { retention: Some(Duration::days(7)), ..Settings::default() })
+            .await;
+    node.items(vec![ItemPatch { title: Change::Set("Old".into()), ..ItemPatch::new(1.into()) }], None)
+        .await
+        .unwrap();
+    let vote = Event { actor: Some(Id::Int(7)), ..Event::new(Id::Int(1), Kind::LIKE) };
+    node.events([vote].into_iter().collect(), None).await.unwrap();
+    let title = node.item(&1.into()).await.unwrap().bodies().next().unwrap();
+
+    clock.advance(Duration::days(8));
+    while node.status().await.statistics.items > 0 {}
+    assert_eq!(node.status().await.statistics.votes, 0);
+    for _ in 0..2 {
+        node.write([], None).await.unwrap();
+        node.checkpoint().await.unwrap();
+    }
+    node.close().await;
+    let store = hotlist_store::Store::open(&Location::Directory(directory.path().into())).await.unwrap();
+    assert_eq!(store.blobs(&[title.blob()]).await.unwrap(), [None]);
+}
