@@ -7,6 +7,7 @@ mod cluster;
 mod connectors;
 mod console;
 mod faults;
+mod fixtures;
 mod ingest;
 mod limits;
 mod lists;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hotlist_model::{Code, Duration, Id, IdSet, Ids, Result, Timestamp};
+use hotlist_model::{Code, Duration, Id, IdSet, Ids, Result, Timestamp, prefetch, warm};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
@@ -114,7 +114,7 @@ impl Blocklist {
     pub fn until(&self, id: Id) -> Timestamp {
         let hash = id.stable_hash();
         let part = &self.parts[part_of(hash)];
-        let number = if Filter::may_hold(&part.filter.0, hash) { part.entries.ids.find(id) } else { None };
+        let number = if part.filter.may_hold(hash) { part.entries.ids.find(id) } else { None };
         number.map_or(REMOVED, |number| part.until(number))
     }
 
@@ -129,23 +129,43 @@ impl Blocklist {
         match ids.len() {
             _ if self.version == 0 => Vec::new(),
             few @ ..PARTS => (0..few as u32).filter(is_blocked).collect(),
-            _ => self.suspects(ids).into_iter().filter(is_blocked).collect(),
+            _ => {
+                let mut rows = self.suspects(ids);
+                let sets = || rows.iter().map(|&row| ids.id(row as usize)).map(|id| (self.part(id), id));
+                sets().for_each(|(part, id)| part.entries.ids.prefetch(id));
+                sets().for_each(|(part, id)| _ = part.entries.ids.guess(id));
+                rows.retain(is_blocked);
+                rows
+            }
         }
     }
 
-    /// The rows that the filter does not rule out. It has no branch, so its cache misses overlap.
+    fn part(&self, id: Id) -> &Part {
+        &self.parts[part_of(id.stable_hash())]
+    }
+
+    /// The rows that the filter does not rule out.
     fn suspects(&self, ids: &Ids) -> Vec<u32> {
         let filters: [&[u64]; PARTS] = std::array::from_fn(|part| &*self.parts[part].filter.0);
-        // That is, if there is an id for every eight cache lines.
-        if ids.len() >= filters[0].len() {
-            filters.into_iter().for_each(hotlist_model::warm);
+        // That is, if there is an id for every other cache line.
+        if ids.len() >= filters[0].len() * 4 {
+            filters.into_iter().for_each(warm);
         }
-        let mut rows = vec![0; ids.len()];
-        let mut suspects = 0;
-        for (row, id) in ids.iter().enumerate() {
-            let hash = id.stable_hash();
-            rows[suspects] = row as u32;
-            suspects += usize::from(Filter::may_hold(filters[part_of(hash)], hash));
+        let (mut rows, mut suspects, mut ids) = (vec![0; ids.len()], 0, ids.iter());
+        let mut probes = [(&0, 0); 64];
+        for first in (0..rows.len()).step_by(probes.len()) {
+            let probes = &mut probes[..ids.len().min(64)];
+            for (probe, id) in probes.iter_mut().zip(ids.by_ref()) {
+                let hash = id.stable_hash();
+                let filter = filters[part_of(hash)];
+                let (word, bits) = Filter::word_and_bits(filter.len(), hash);
+                *probe = (&filter[word], bits);
+                prefetch(probe.0);
+            }
+            for (&(word, bits), row) in probes.iter().zip(first as u32..) {
+                rows[suspects] = row;
+                suspects += usize::from(word & bits == bits);
+            }
         }
         rows.truncate(suspects);
         rows
@@ -247,9 +267,9 @@ impl Filter {
     }
 
     #[inline]
-    fn may_hold(words: &[u64], hash: u64) -> bool {
-        let (word, bits) = Self::word_and_bits(words.len(), hash);
-        words[word] & bits == bits
+    fn may_hold(&self, hash: u64) -> bool {
+        let (word, bits) = Self::word_and_bits(self.0.len(), hash);
+        self.0[word] & bits == bits
     }
 }
 

@@ -63,6 +63,11 @@ impl<T: Copy + Default + PartialEq> Column<T> {
         self.0 = rows[..written].iter().map(|&row| self.get(row)).collect();
     }
 
+    #[inline(always)]
+    pub fn prefetch(&self, row: u32) {
+        self.0.get(row as usize).map(hotlist_model::prefetch);
+    }
+
     pub fn warm(&self) {
         hotlist_model::warm(&self.0);
     }

@@ -26,7 +26,11 @@ pub fn routes() -> Routes {
     )),
     responses((status = 200, description = "The events are on disk", body = Accepted)))]
 async fn send_events(State(app): State<App>, upload: Upload) -> Reply<Json<Accepted>> {
-    let (format, body) = (Format::alone(&upload.parts, &app)?, upload.bytes);
+    count(&app, upload).await
+}
+
+pub async fn count(app: &App, upload: Upload) -> Reply<Json<Accepted>> {
+    let (format, body) = (Format::alone(&upload.parts, app)?, upload.bytes);
     let bytes = body.len();
     let decode = move |node: &_| format.decode(node, |decoder| decoder.events(&body));
     Ok(Json(app.node.events_from(bytes, decode, upload.idempotency).await?))

@@ -4,8 +4,11 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::Router;
-use axum::response::IntoResponse;
-use futures_util::future::Either;
+use axum::body::Body;
+use axum::extract::FromRequest;
+use axum::http::{Method, Request};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -16,7 +19,8 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use crate::error::Failure;
-use crate::{App, lists};
+use crate::request::Upload;
+use crate::{App, events, lists};
 
 /// How long a connection may be idle, or take over the head of a request. It is longer than the
 /// minute after which proxies drop their idle connections, so they never reuse one as it closes.
@@ -47,16 +51,7 @@ pub async fn run(listener: TcpListener, router: Router, app: App) {
 
 async fn connection(mut stream: TcpStream, router: Router, app: App) {
     stream.set_nodelay(true).ok();
-    let service = service_fn(|request| {
-        let reply = match app.options.keys.admit(&request) {
-            Ok(()) => match app.shortcuts.find(&request, &app.node) {
-                Some(head) => lists::reply(&head, request.headers()),
-                None => return Either::Right(router.clone().oneshot(request)),
-            },
-            Err(refusal) => Failure(refusal).into_response(),
-        };
-        Either::Left(std::future::ready(Ok::<_, Infallible>(reply)))
-    });
+    let service = service_fn(|request| respond(request, &router, &app));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME_MAX).max_buf_size(READ_BUFFER_BYTES_MAX);
     // Each connection has a token of its own, so that they do not all poll one lock.
@@ -72,4 +67,21 @@ async fn connection(mut stream: TcpStream, router: Router, app: App) {
     // that says why its upload was refused.
     stream.shutdown().await.ok();
     closing.run_until_cancelled(timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await;
+}
+
+/// The two busiest kinds of request skip the router, which would add a fifth to their cost.
+async fn respond(request: Request<Incoming>, router: &Router, app: &App) -> Result<Response, Infallible> {
+    if let Err(refusal) = app.options.keys.admit(&request) {
+        return Ok(Failure(refusal).into_response());
+    }
+    if let Some(head) = app.shortcuts.find(&request, &app.node) {
+        return Ok(lists::reply(&head, request.headers()));
+    }
+    if request.method() == Method::POST && request.uri().path() == "/v1/events" {
+        let counting =
+            async { events::count(app, Upload::from_request(request.map(Body::new), app).await?).await };
+        // Its future is large, and would make that of every other request as large.
+        return Ok(Box::pin(counting).await.into_response());
+    }
+    router.clone().oneshot(request).await
 }

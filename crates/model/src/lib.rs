@@ -9,6 +9,7 @@ mod kind;
 pub mod limits;
 mod message;
 pub mod packed;
+mod table;
 mod time;
 mod warm;
 
@@ -20,5 +21,6 @@ pub use item::{Change, ItemPatch, Pinned};
 pub use kind::{Counting, Kind, Kinds};
 pub use limits::Limits;
 pub use message::{Delivery, Message, Priority};
+pub use table::Table;
 pub use time::{Duration, Timestamp, Zone};
-pub use warm::warm;
+pub use warm::{prefetch, warm};

@@ -4,7 +4,6 @@
 //! distance from the least in that width. A constant column costs next to nothing, an outlier
 //! widens one block only, and neither direction has a branch for each value.
 
-use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 const BLOCK_VALUES: usize = 128;
@@ -33,7 +32,10 @@ macro_rules! words {
 words!(u8: 0, u32: 0, u64: 0, i32: 1 << 63, i64: 1 << 63);
 
 pub fn serialize<T: Word, S: Serializer>(values: &[T], serializer: S) -> Result<S::Ok, S::Error> {
-    let mut bytes = Vec::new();
+    if values.is_empty() {
+        return (0_usize, Run(&[])).serialize(serializer);
+    }
+    let mut bytes = Vec::with_capacity(values.len() + 2 * WORD_BYTES);
     // Whole words are written, each over the unused end of the last.
     let mut distances = [0; (BLOCK_VALUES + 1) * WORD_BYTES];
     for block in values.chunks(BLOCK_VALUES) {
@@ -47,7 +49,16 @@ pub fn serialize<T: Word, S: Serializer>(values: &[T], serializer: S) -> Result<
         bytes.push(width as u8);
         bytes.extend_from_slice(&distances[..block.len() * width]);
     }
-    (values.len(), Bytes::from(bytes)).serialize(serializer)
+    (values.len(), Run(&bytes)).serialize(serializer)
+}
+
+/// Bytes that are written in one copy, and not one by one as a slice would be.
+struct Run<'a>(&'a [u8]);
+
+impl Serialize for Run<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
 }
 
 pub fn deserialize<'de, T: Word, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {

@@ -48,7 +48,8 @@ impl<'a> Filter<'a> {
         if !self.excluded.is_empty() {
             shard.by_authors(&self.excluded).inspect(|excluded| slots.difference_with(excluded));
         }
-        if self.published != (Timestamp::MIN..=Timestamp::MAX) {
+        if !(self.published.contains(&Timestamp::MIN) && self.published.contains(&shard.items.published_max))
+        {
             let times = shard.items.published.written().chunks(Block::BITS as usize);
             for (word, times) in slots.as_mut_slice().iter_mut().zip(times).filter(|(word, _)| **word != 0) {
                 *word &= times

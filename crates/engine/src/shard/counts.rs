@@ -100,10 +100,11 @@ impl Counts {
         self.history.renumber(moves);
     }
 
-    pub fn warm(&self) {
-        for KindCounts { totals, latest, .. } in &self.kinds {
-            totals.warm();
-            latest.warm();
+    #[inline(always)]
+    pub fn prefetch(&self, kind: Kind, slot: Slot) {
+        if let Some(KindCounts { totals, latest, .. }) = self.kinds.get(kind.index()) {
+            totals.prefetch(slot);
+            latest.prefetch(slot);
         }
     }
 

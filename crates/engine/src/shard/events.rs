@@ -2,13 +2,13 @@
 //!
 //! One batch brings a shard a few hundred rows, scattered over far more cache lines, and counting
 //! them at once would wait for memory at nearly every step. So events wait in their shard until its
-//! turn comes, or until anything else is asked of it. Then the shard is read into the cache in
-//! order, once, and thousands of rows are counted there. Nobody can tell, except by the clock.
+//! turn comes, or until anything else is asked of it. Then thousands of rows are counted
+//! together, and each cache line is fetched once for them all. Nobody can tell, except by the clock.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use hotlist_model::Events;
+use hotlist_model::{Events, Kind};
 
 use super::votes::Vote;
 use super::{Flags, Shard, Shared, Slot};
@@ -58,52 +58,53 @@ impl Waiting {
     }
 }
 
-/// With a row for every so many items, reading the whole shard costs less than the misses would.
-const ITEMS_PER_ROW_TO_WARM: usize = 16;
+/// With a row for every so many items, reading the whole index costs less than picking from it.
+const ITEMS_PER_ROW_TO_WARM: usize = 8;
+/// How far ahead of the counting its memory is asked for.
+const ROWS_AHEAD: usize = 48;
 
 impl Shard {
-    /// Counts the events that wait. It goes over them once for each part of the shard that they
-    /// touch, so that each part is in the nearest cache while it is needed.
+    /// Counts the events that wait.
     pub fn catch_up(&mut self, shared: &Shared) {
         let Waiting { mut runs, rows } = std::mem::take(&mut self.waiting);
-        let warms = rows > 0 && rows * ITEMS_PER_ROW_TO_WARM >= self.items.len();
-        if warms {
+        if rows * ITEMS_PER_ROW_TO_WARM > self.items.len() {
             self.items.warm();
+        } else {
+            self.items.prefetch(
+                runs.iter().flat_map(|(_, run)| run.rows.clone().map(|row| run.events().items.id(row))),
+            );
         }
-        let mut slots = Vec::with_capacity(rows);
-        runs.iter().for_each(|(stamp, run)| self.find_slots(run, *stamp, shared, &mut slots));
+        let mut targets = Vec::with_capacity(rows);
+        runs.iter().for_each(|(stamp, run)| self.find_slots(run, *stamp, shared, &mut targets));
 
-        if warms {
-            self.counts.warm();
-        }
-        let mut slots = &slots[..];
+        let (mut ahead, mut targets) = (targets.iter(), targets.iter());
+        ahead.by_ref().take(ROWS_AHEAD).for_each(|&(kind, slot)| self.counts.prefetch(kind, slot));
+        let mut votes = Vec::new();
         for (stamp, run) in runs.drain(..) {
             let (now, events) = (stamp.time(), run.events());
-            let rows =
-                run.rows.clone().zip(slots.split_off(..run.rows.len()).unwrap_or_default().iter().copied());
             self.counts.history.age(now);
-            if !run.are_votes {
-                rows.for_each(|(row, slot)| {
-                    self.counts.count(events.kinds[row], slot, events.at(row).min(now), events.deltas[row])
-                });
-                continue;
+            for (row, &(kind, slot)) in run.rows.clone().zip(&mut targets) {
+                ahead.next().inspect(|&&(kind, slot)| self.counts.prefetch(kind, slot));
+                let (at, delta) = (events.at(row).min(now), events.deltas[row]);
+                if !run.are_votes {
+                    self.counts.count(kind, slot, at, delta);
+                } else if delta != 0 {
+                    let (actor, period) =
+                        (events.actors.id(row).fingerprint(&shared.salt), shared.period(kind, at));
+                    let vote = Vote { slot, actor, kind, period, at, undo: delta < 0 };
+                    self.votes.prefetch(&vote);
+                    votes.push(vote);
+                }
             }
-            let votes = rows.filter(|&(row, _)| events.deltas[row] != 0).map(|(row, slot)| {
-                let (kind, at) = (events.kinds[row], events.at(row).min(now));
-                let (actor, period) =
-                    (events.actors.id(row).fingerprint(&shared.salt), shared.period(kind, at));
-                Vote { slot, actor, kind, period, at, undo: events.deltas[row] < 0 }
-            });
-            self.votes.warm(votes.clone());
-            votes.for_each(|vote| self.votes.cast(vote, now, &mut self.counts));
+            votes.drain(..).for_each(|vote| self.votes.cast(vote, now, &mut self.counts));
         }
         self.waiting.runs = runs;
     }
 
-    /// Adds the slot of each event's item to `slots`, and marks the item as changed.
-    fn find_slots(&mut self, run: &EventRun, stamp: Stamp, shared: &Shared, slots: &mut Vec<Slot>) {
+    /// Adds the kind and slot of each event to `targets`, and marks the item as changed.
+    fn find_slots(&mut self, run: &EventRun, stamp: Stamp, shared: &Shared, targets: &mut Vec<(Kind, Slot)>) {
         let (events, auto_create) = (run.events(), shared.catalog.settings().auto_create);
-        slots.extend(run.rows.clone().map(|row| {
+        targets.extend(run.rows.clone().map(|row| {
             let at = || events.at(row).min(stamp.time());
             let slot = self.items.slot(events.items.id(row), at);
             *self.items.changed.get_mut(slot) = stamp;
@@ -114,7 +115,7 @@ impl Shard {
                 self.items.published.set(slot, at());
                 self.cache.item_changed(slot, false);
             }
-            slot
+            (events.kinds[row], slot)
         }));
     }
 }

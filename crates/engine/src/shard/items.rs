@@ -58,6 +58,8 @@ pub struct Items {
     pub flags: Column<Flags>,
     /// Until an item is sent, the time of an event for it. This column has a row for every slot.
     pub published: Column<Timestamp>,
+    /// No time in `published` is later than this.
+    pub published_max: Timestamp,
     /// The entry that last sent the item, or an event for it.
     pub changed: Column<Stamp>,
     pub authors: Column<Label>,
@@ -104,6 +106,7 @@ impl Items {
     fn create(&mut self, id: Id, published: Timestamp) -> Slot {
         let slot = self.ids.renumber(id);
         *self.published.get_mut(slot) = published;
+        self.published_max = self.published_max.max(published);
         slot
     }
 
@@ -145,6 +148,7 @@ impl Items {
             Change::Keep if flags.exists(shared.catalog.settings()) => {}
             Change::Keep | Change::Clear => self.published.set(slot, now),
         }
+        self.published_max = self.published_max.max(self.published.get(slot));
         flags.set(Flags::SENT, true);
         for (flag, change) in [(Flags::HIDDEN, &patch.hidden), (Flags::FEATURED, &patch.featured)] {
             change.value().inspect(|on| flags.set(flag, *on == Some(&true)));
@@ -216,6 +220,7 @@ impl Items {
             ids,
             flags,
             published,
+            published_max: _,
             changed,
             authors,
             first_channels,
@@ -234,11 +239,20 @@ impl Items {
         renumber(pins, moves);
     }
 
-    /// Brings into the cache what an event needs.
+    /// Brings into the cache all that finding slots and marking them as changed needs.
     pub fn warm(&self) {
         self.ids.warm();
         self.flags.warm();
         self.changed.warm();
+    }
+
+    /// The same for just these ids.
+    pub fn prefetch<'a>(&self, ids: impl Iterator<Item = Id<'a>> + Clone) {
+        ids.clone().for_each(|id| self.ids.prefetch(id));
+        for slot in ids.map(|id| self.ids.guess(id)) {
+            self.flags.prefetch(slot);
+            self.changed.prefetch(slot);
+        }
     }
 
     pub fn memory_bytes(&self) -> usize {

@@ -6,10 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use hashbrown::hash_table::Entry;
-use hashbrown::{HashSet, HashTable};
+use hashbrown::HashSet;
 use hotlist_model::limits::HISTORY;
-use hotlist_model::{IdHasher, Kind, Timestamp, packed};
+use hotlist_model::{IdHasher, Kind, Table, Timestamp, packed};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Slot;
@@ -47,14 +46,10 @@ impl Votes {
         let shared_kind = ballot_kind(kind);
         let mut mark = Mark::new(slot, actor, at, kind);
         if undo {
-            let undo = self
-                .undos
-                .entry((period, kind))
-                .or_default()
-                .entry(slot, actor, now)
-                .or_insert(mark)
-                .into_mut();
-            *undo = std::cmp::max_by_key(*undo, mark, Mark::at);
+            if let Some(undo) = self.undos.entry((period, kind)).or_default().find_or_insert(slot, mark, now)
+            {
+                *undo = std::cmp::max_by_key(*undo, mark, Mark::at);
+            }
             let latest =
                 self.latest.get_mut(&(period, shared_kind)).and_then(|ballot| ballot.find_mut(slot, actor));
             if let Some(latest) =
@@ -66,36 +61,28 @@ impl Votes {
             return;
         }
 
-        if self
-            .undos
-            .get(&(period, kind))
-            .and_then(|ballot| ballot.find(slot, actor))
-            .is_some_and(|undo| undo.at() > at)
-        {
+        let undo = self.undos.get(&(period, kind)).and_then(|ballot| ballot.find(slot, actor));
+        if undo.is_some_and(|undo| undo.at() > at) {
             mark.withdraw();
         }
-        match self.latest.entry((period, shared_kind)).or_default().entry(slot, actor, now) {
-            Entry::Vacant(entry) => drop(entry.insert(mark)),
+        match self.latest.entry((period, shared_kind)).or_default().find_or_insert(slot, mark, now) {
             // It comes too late to count.
-            Entry::Occupied(entry) if entry.get().at() > at => mark.withdraw(),
-            Entry::Occupied(mut entry) => {
-                let old = std::mem::replace(entry.get_mut(), mark);
+            Some(old) if old.at() > at => mark.withdraw(),
+            Some(old) => {
                 old.standing(shared_kind).inspect(|&kind| counts.withdraw(kind, slot, old.at()));
+                *old = mark;
             }
+            None => {}
         }
         counts.change(kind, slot, at, mark.standing(shared_kind).is_some().into(), true);
     }
 
-    /// Looks where `votes` will go, in a loop so short that its cache misses overlap. The tables are
-    /// too large to bring in whole.
-    pub fn warm(&self, votes: impl Iterator<Item = Vote>) {
-        let page = |vote: Vote| {
-            let Page(marks, hasher) =
-                self.latest.get(&(vote.period, ballot_kind(vote.kind)))?.pages.get(page_of(vote.slot))?;
-            Some((marks, Key::new(vote.slot, vote.actor).hash(*hasher)))
-        };
-        for (marks, hash) in votes.filter_map(page).collect::<Vec<_>>() {
-            std::hint::black_box(marks.iter_hash(hash));
+    /// Asks for the memory that casting `vote` will need. The tables are too large to warm whole.
+    #[inline]
+    pub fn prefetch(&self, vote: &Vote) {
+        let ballot = self.latest.get(&(vote.period, ballot_kind(vote.kind)));
+        if let Some(Page(marks, hasher)) = ballot.and_then(|ballot| ballot.pages.get(page_of(vote.slot))) {
+            marks.prefetch(Key::new(vote.slot, vote.actor).hash(*hasher));
         }
     }
 
@@ -131,11 +118,11 @@ impl Votes {
 
     pub fn renumber(&mut self, moves: &[Option<Slot>]) {
         for ballot in self.latest.values_mut().chain(self.undos.values_mut()) {
-            for (page, marks) in std::mem::take(&mut ballot.pages).into_iter().enumerate() {
+            for (page, Page(marks, _)) in std::mem::take(&mut ballot.pages).into_iter().enumerate() {
                 for (slot, mark) in
-                    marks.0.into_iter().filter_map(|mark| Some((moves[mark.slot(page) as usize]?, mark)))
+                    marks.iter().filter_map(|mark| Some((moves[mark.slot(page) as usize]?, mark)))
                 {
-                    ballot.entry(slot, mark.actor, ballot.written_at).insert(mark.moved_to(slot));
+                    ballot.find_or_insert(slot, mark.moved_to(slot), ballot.written_at);
                 }
             }
         }
@@ -154,7 +141,7 @@ impl Votes {
 
     pub fn measure(&self, into: &mut Statistics) {
         into.votes += self.pages().map(|page| page.0.len()).sum::<usize>();
-        into.memory.votes += self.pages().map(|page| page.0.allocation_size()).sum::<usize>();
+        into.memory.votes += self.pages().map(|page| page.0.memory_bytes()).sum::<usize>();
     }
 }
 
@@ -183,20 +170,21 @@ impl Ballot {
         marks.find_mut(key.hash(*hasher), |mark| mark.key() == key)
     }
 
+    /// Gives the mark with the slot and actor of `new`. If there is none, it inserts `new`.
     #[inline]
-    fn entry(&mut self, slot: Slot, actor: u64, now: Timestamp) -> Entry<'_, Mark> {
+    fn find_or_insert(&mut self, slot: Slot, new: Mark, now: Timestamp) -> Option<&mut Mark> {
         self.written_at = now;
-        grown(&mut self.pages, page_of(slot)).entry(Key::new(slot, actor))
+        grown(&mut self.pages, page_of(slot)).find_or_insert(new)
     }
 }
 
 #[derive(Debug, Default)]
-struct Page(HashTable<Mark>, IdHasher);
+struct Page(Table<Mark>, IdHasher);
 
 impl Page {
     #[inline]
-    fn entry(&mut self, key: Key) -> Entry<'_, Mark> {
-        self.0.entry(key.hash(self.1), |mark| mark.key() == key, |mark| mark.key().hash(self.1))
+    fn find_or_insert(&mut self, new: Mark) -> Option<&mut Mark> {
+        self.0.find_or_insert(new, |mark| mark.key() == new.key(), |mark| mark.key().hash(self.1))
     }
 }
 
@@ -213,9 +201,9 @@ impl Serialize for Page {
 impl<'de> Deserialize<'de> for Page {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let StoredPage(actors, bits) = StoredPage::deserialize(deserializer)?;
-        let mut page = Self(HashTable::with_capacity(actors.len()), IdHasher::default());
+        let mut page = Self(Table::with_capacity(actors.len()), IdHasher::default());
         for mark in actors.into_iter().zip(bits).map(|(actor, bits)| Mark { actor, bits }) {
-            page.entry(mark.key()).insert(mark);
+            page.find_or_insert(mark);
         }
         Ok(page)
     }
@@ -238,8 +226,8 @@ impl Key {
     }
 }
 
-/// A vote in 16 bytes. From the top, `bits` holds the time, two flags and the slot within its page.
-#[derive(Clone, Copy, Debug)]
+/// A vote in 16 bytes. From the top, `bits` holds the time, three flags and the slot within its page.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Mark {
     actor: u64,
     bits: u64,
@@ -249,10 +237,12 @@ impl Mark {
     const SLOT: u64 = (1 << PAGE_BITS) - 1;
     const DISLIKE: u64 = 1 << PAGE_BITS;
     const WITHDRAWN: u64 = 2 << PAGE_BITS;
-    const TIME_SHIFT: u32 = PAGE_BITS + 2;
+    /// Always set, so that no mark looks like an empty place.
+    const PRESENT: u64 = 4 << PAGE_BITS;
+    const TIME_SHIFT: u32 = PAGE_BITS + 3;
 
     fn new(slot: Slot, actor: u64, at: Timestamp, kind: Kind) -> Self {
-        let flags = if kind == Kind::DISLIKE { Self::DISLIKE } else { 0 };
+        let flags = Self::PRESENT | if kind == Kind::DISLIKE { Self::DISLIKE } else { 0 };
         Self { actor, bits: (at.0 << Self::TIME_SHIFT) as u64 | flags }.moved_to(slot)
     }
 

@@ -59,7 +59,11 @@ impl Ids {
         self.words.iter().map(|&word| self.read(word))
     }
 
-    /// Reads the column from end to end, which brings it into the cache.
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize) {
+        self.words.get(row).map(crate::prefetch);
+    }
+
     pub fn warm(&self) {
         crate::warm(&self.words);
         crate::warm(self.text.as_bytes());

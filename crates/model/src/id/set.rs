@@ -1,16 +1,19 @@
 //! A set that numbers its ids.
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
+use std::hint::select_unpredictable;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Id, IdHasher, Ids};
+use crate::Table;
 
 /// Distinct ids, numbered from 0 in the order in which they came. It is stored as its column.
 #[derive(Clone, Debug, Default)]
 pub struct IdSet {
     ids: Ids,
-    numbers: HashTable<u32>,
+    /// Each entry is 32 bits of an id's hash over its number plus one. With the hash at hand, growing
+    /// reads no id, and a search reads only the one that it is looking for.
+    numbers: Table<u64>,
     hasher: IdHasher,
 }
 
@@ -28,8 +31,42 @@ impl IdSet {
     }
 
     #[inline(always)]
+    fn tag(&self, id: Id) -> u64 {
+        self.hasher.id(id) >> 32 << 32
+    }
+
+    /// The entry with `tag` among the first few that a search would look at, or else 0. It is
+    /// picked without a branch, since where the search ends cannot be predicted.
+    #[inline(always)]
+    fn likely_entry(&self, tag: u64) -> u64 {
+        let pick = |found, &entry: &u64| select_unpredictable((entry ^ tag) >> 32 == 0, entry, found);
+        self.numbers.first_places(tag).map_or(0, |entries| entries.iter().fold(0, pick))
+    }
+
+    #[inline(always)]
     pub fn find(&self, id: Id) -> Option<u32> {
-        self.numbers.find(self.hasher.id(id), |&n| self.ids.holds(n as usize, id)).copied()
+        let tag = self.tag(id);
+        match self.likely_entry(tag) {
+            entry if entry != 0 && self.ids.holds(number(entry) as usize, id) => Some(number(entry)),
+            _ => {
+                self.numbers.find(tag, |&entry| holds(&self.ids, entry, tag, id)).map(|&entry| number(entry))
+            }
+        }
+    }
+
+    /// Asks for the memory that finding `id` will need first.
+    #[inline(always)]
+    pub fn prefetch(&self, id: Id) {
+        self.numbers.prefetch(self.tag(id));
+    }
+
+    /// The number that `id` is likely to have. It asks for the memory that [`find`](Self::find)
+    /// will need to be sure.
+    #[inline(always)]
+    pub fn guess(&self, id: Id) -> u32 {
+        let guess = number(self.likely_entry(self.tag(id)));
+        self.ids.prefetch(guess as usize);
+        guess
     }
 
     /// The number of `id`, which is added if it is new.
@@ -45,11 +82,13 @@ impl IdSet {
     }
 
     fn index(&mut self, number: u32) -> u32 {
-        let id = |n: &u32| self.ids.id(*n as usize);
-        let hash = |n: &u32| self.hasher.id(id(n));
-        match self.numbers.entry(hash(&number), |n| id(n) == id(&number), hash) {
-            Entry::Occupied(mut entry) => *entry.get_mut() = number,
-            Entry::Vacant(entry) => drop(entry.insert(number)),
+        let id = self.ids.id(number as usize);
+        let tag = self.tag(id);
+        let new = tag | u64::from(number + 1);
+        if let Some(old) =
+            self.numbers.find_or_insert(new, |&old| holds(&self.ids, old, tag, id), |entry| entry >> 32 << 32)
+        {
+            *old = new;
         }
         number
     }
@@ -57,17 +96,27 @@ impl IdSet {
     /// Brings the set into the cache, ahead of many look-ups.
     pub fn warm(&self) {
         self.ids.warm();
-        std::hint::black_box(self.numbers.iter().fold(0, |all, number| all | number));
+        self.numbers.warm();
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.ids.memory_bytes() + self.numbers.allocation_size()
+        self.ids.memory_bytes() + self.numbers.memory_bytes()
     }
+}
+
+#[inline(always)]
+fn number(entry: u64) -> u32 {
+    (entry as u32).wrapping_sub(1)
+}
+
+#[inline(always)]
+fn holds(ids: &Ids, entry: u64, tag: u64, id: Id) -> bool {
+    (entry ^ tag) >> 32 == 0 && ids.holds(number(entry) as usize, id)
 }
 
 impl From<Ids> for IdSet {
     fn from(ids: Ids) -> Self {
-        let mut set = Self { numbers: HashTable::with_capacity(ids.len()), ids, hasher: IdHasher::default() };
+        let mut set = Self { numbers: Table::with_capacity(ids.len()), ids, hasher: IdHasher::default() };
         for number in 0..set.len() as u32 {
             set.index(number);
         }

@@ -18,7 +18,7 @@ pub struct Encoded {
 
 impl Encoded {
     pub fn new(command: Command) -> Self {
-        Self { bytes: encode_into(&command, Vec::with_capacity(128)), command }
+        Self { bytes: encode_into(&command, Vec::with_capacity(256)), command }
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -5,6 +5,7 @@ mod jobs;
 mod queues;
 mod recovery;
 mod simulation;
+mod time;
 
 /// Polls until `check` holds.
 async fn until(mut check: impl AsyncFnMut() -> bool) {
@@ -15,4 +16,3 @@ async fn until(mut check: impl AsyncFnMut() -> bool) {
     };
     tokio::time::timeout(hotlist_testkit::PATIENCE, polling).await.expect("gave up waiting");
 }
-mod time;

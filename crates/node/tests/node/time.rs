@@ -4,6 +4,8 @@ use hotlist_model::{Change, Duration, Event, Id, ItemPatch, Kind, Timestamp};
 use hotlist_node::{Clock, ListQuery, Location, Node, Options, Settings};
 use tempfile::TempDir;
 
+use crate::until;
+
 const START: Timestamp = Timestamp(1_772_442_000_000);
 
 async fn open(directory: &TempDir, clock: &Clock, settings: Settings) -> Node {
@@ -55,7 +57,7 @@ async fn a_board_that_stops_refreshing_shows_in_as_of_the_metrics_and_readiness(
     assert!(node.readiness().unwrap_err().message.contains("not been refreshed for 60s"));
 
     drop(release);
-    while !node.status().await.ready {}
+    until(async || node.status().await.ready).await;
     assert_eq!(
         node.list("hot", ListQuery::default()).await.unwrap().page.as_of,
         START + Duration::minutes(1)
@@ -77,7 +79,7 @@ async fn retention_frees_old_items_with_their_votes_and_bodies_on_an_idle_node()
     let title = node.item(&1.into()).await.unwrap().bodies().next().unwrap();
 
     clock.advance(Duration::days(8));
-    while node.status().await.statistics.items > 0 {}
+    until(async || node.status().await.statistics.items == 0).await;
     assert_eq!(node.status().await.statistics.votes, 0);
     for _ in 0..2 {
         node.write([], None).await.unwrap();

@@ -1,0 +1,131 @@
+//! A hash table that can be asked to prefetch, which hashbrown cannot.
+
+/// Open addressing with linear probing, and no removal. Entries lie in order of hash, so one look-up
+/// is one cache line, and growing reads and writes from end to end. The default value of `T` marks
+/// an empty place, and must never be inserted.
+#[derive(Clone, Debug, Default)]
+pub struct Table<T> {
+    places: Box<[T]>,
+    len: usize,
+}
+
+impl<T: Copy + Default + PartialEq> Table<T> {
+    /// Room for `len` entries, at the load that a table has just after it has grown.
+    pub fn with_capacity(len: usize) -> Self {
+        Self { places: vec![T::default(); len * 2 + 2].into(), len: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Where the search for `hash` begins. It goes by the high bits.
+    #[inline(always)]
+    fn home(&self, hash: u64) -> usize {
+        ((u128::from(hash) * self.places.len() as u128) >> 64) as usize
+    }
+
+    /// The first places that the search for `hash` would look at. Nine entries in ten are in theirs.
+    #[inline(always)]
+    pub fn first_places(&self, hash: u64) -> Option<&[T; 4]> {
+        self.places.get(self.home(hash)..)?.first_chunk()
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, hash: u64) {
+        self.first_places(hash)
+            .inspect(|[first, .., last]| [first, last].into_iter().for_each(crate::prefetch));
+    }
+
+    /// The place of the entry that `matches`, or else of the gap where it would go.
+    #[inline(always)]
+    fn search(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Result<usize, usize> {
+        let mut place = self.home(hash);
+        while let Some(entry) = self.places.get(place).filter(|&entry| *entry != T::default()) {
+            if matches(entry) {
+                return Ok(place);
+            }
+            place = if place + 1 == self.places.len() { 0 } else { place + 1 };
+        }
+        Err(place)
+    }
+
+    #[inline(always)]
+    pub fn find(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Option<&T> {
+        self.search(hash, matches).ok().map(|place| &self.places[place])
+    }
+
+    pub fn find_mut(&mut self, hash: u64, matches: impl Fn(&T) -> bool) -> Option<&mut T> {
+        self.search(hash, matches).ok().map(|place| &mut self.places[place])
+    }
+
+    /// Gives the entry that `matches`. If there is none, it inserts `new`.
+    #[inline(always)]
+    pub fn find_or_insert(
+        &mut self,
+        new: T,
+        matches: impl Fn(&T) -> bool,
+        hash: impl Fn(&T) -> u64,
+    ) -> Option<&mut T> {
+        if (self.len + 1) * 4 > self.places.len() * 3 {
+            self.grow(&hash);
+        }
+        match self.search(hash(&new), matches) {
+            Ok(place) => return Some(&mut self.places[place]),
+            Err(gap) => (self.places[gap], self.len) = (new, self.len + 1),
+        }
+        None
+    }
+
+    #[cold]
+    fn grow(&mut self, hash: impl Fn(&T) -> u64) {
+        let mut larger = Self { len: self.len, ..Self::with_capacity(self.len + 1) };
+        for entry in self.iter() {
+            let (Ok(gap) | Err(gap)) = larger.search(hash(entry), |_| false);
+            larger.places[gap] = *entry;
+        }
+        *self = larger;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.places.iter().filter(|&entry| *entry != T::default())
+    }
+
+    /// A change must not alter an entry's hash.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.places.iter_mut().filter(|entry| **entry != T::default())
+    }
+
+    pub fn warm(&self) {
+        crate::warm(&self.places);
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        size_of_val(&*self.places)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn it_holds_what_a_set_holds_even_if_hashes_crowd_at_the_end() {
+        for hash in [|n: &u64| n.wrapping_mul(0x9e37_79b9_7f4a_7c15), |n: &u64| u64::MAX - n % 3] {
+            let (mut table, mut set, mut random) =
+                (Table::default(), BTreeSet::new(), fastrand::Rng::with_seed(1));
+            for _ in 0..1000 {
+                let n = random.u64(1..700);
+                assert_eq!(table.find(hash(&n), |&entry| entry == n), set.get(&n));
+                assert_eq!(table.find_or_insert(n, |&entry| entry == n, hash).is_none(), set.insert(n));
+            }
+            assert_eq!((table.len(), table.iter().copied().collect()), (set.len(), set));
+        }
+    }
+}
