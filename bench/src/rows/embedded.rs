@@ -53,7 +53,10 @@ fn run(bench: &Bench) -> Result<()> {
                 group.into_par_iter().map(|events| prepare(events, kinds, blocklists, now)).collect();
             apply(&mut state, commands)?;
         }
-        Ok((state.list("bench", &ListQuery::default(), Timestamp::now())?, start.elapsed().as_secs_f64()))
+        Ok((
+            state.list("bench", &ListQuery { fresh: true, ..ListQuery::default() }, Timestamp::now())?,
+            start.elapsed().as_secs_f64(),
+        ))
     })?;
     let top: Vec<_> =
         page.items.iter().map(|row| (row.item.id.id().with_text(str::to_owned), row.score)).collect();

@@ -1,6 +1,5 @@
 //! Applying the log to the state.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
@@ -24,19 +23,6 @@ impl<'a> Backlog<'a> {
         self.tasks[shard].push((stamp, task));
     }
 }
-
-/// Whose turn it is to count the events that wait in the shards.
-#[derive(Debug, Default)]
-pub struct Rotation {
-    group: usize,
-    /// The rows that have come since the last turn.
-    rows: usize,
-}
-
-const GROUP_SHARDS: usize = 10;
-/// The rows of events in one full rotation: about two for each item, within these bounds. More
-/// would save little, and a reader has to wait until those of half a rotation are counted.
-const ROTATION_ROWS: RangeInclusive<usize> = 50_000..=3_000_000;
 
 impl State {
     /// Applies entries in log order, and gives the outcome of each of their writes.
@@ -145,7 +131,7 @@ impl State {
 
     fn redefine(&mut self, catalog: Catalog, backlog: &mut Backlog) {
         self.settle(backlog);
-        self.catch_up(|_| true);
+        self.all_shards();
         self.catalog = Arc::new(catalog);
         self.forget_scores();
     }
@@ -179,18 +165,5 @@ impl State {
         work.for_each(|(shard, tasks)| {
             tasks.drain(..).for_each(|(stamp, task)| shard.apply(task, stamp, &shared))
         });
-    }
-
-    /// Has the shards count their waiting events a group at a time, at the pace at which they come.
-    fn catch_up_in_turn(&mut self) {
-        const GROUPS: usize = SHARDS / GROUP_SHARDS;
-        let items = self.shards[0].items.len() * SHARDS;
-        let turn_rows = (2 * items).clamp(*ROTATION_ROWS.start(), *ROTATION_ROWS.end()) / GROUPS;
-        let (first, turns) = (self.rotation.group, self.rotation.rows / turn_rows);
-        if turns > 0 {
-            self.rotation =
-                Rotation { group: (first + turns) % GROUPS, rows: self.rotation.rows % turn_rows };
-            self.catch_up(|shard| (shard / GROUP_SHARDS + GROUPS - first) % GROUPS < turns);
-        }
     }
 }

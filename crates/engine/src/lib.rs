@@ -11,6 +11,7 @@ mod column;
 mod command;
 mod item;
 pub mod jobs;
+mod lag;
 mod names;
 mod prepare;
 mod queues;

@@ -4,18 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
-use hotlist_model::{Limits, OwnedId, Result, Timestamp};
+use hotlist_model::{Duration, Limits, OwnedId, Result, Timestamp};
 use hotlist_queue::Queues;
 use rapidhash::v3::RapidSecrets;
-use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::apply::Rotation;
 use crate::jobs::Ledger;
+use crate::lag::Rotation;
 use crate::names::Names;
 use crate::rank::Clocks;
 use crate::receipts::Receipts;
-use crate::shard::{Shard, Shared, shards_per_thread};
+use crate::shard::{Shard, Shared};
 use crate::{Blocklists, Catalog, Idempotency, NewNames, Outcome, Stamp};
 
 /// Everything that the log adds up to. `apply.rs` changes it, and `rank/` and `item.rs` read it.
@@ -31,7 +30,7 @@ pub struct State {
     pub(crate) receipts: Receipts,
     pub(crate) queues: Queues,
     pub(crate) jobs: Ledger,
-    /// They may lag behind the log. Read them through [`shard`](Self::shard) and [`all_shards`](Self::all_shards).
+    /// They may lag behind the log. Read them through the methods in `lag.rs`.
     pub(crate) shards: Vec<Shard>,
     pub(crate) clocks: Clocks,
     pub(crate) rotation: Rotation,
@@ -130,8 +129,8 @@ impl State {
         matching.take(limit).map(OwnedId::from).collect()
     }
 
-    pub fn statistics(&mut self) -> Statistics {
-        self.catch_up(|_| true);
+    pub fn statistics(&mut self, now: Timestamp) -> Statistics {
+        self.shards_as_of(now - Duration(250));
         let memory = Memory {
             items: self.names.memory_bytes(),
             blocklists: self.blocklists.snapshot().values().map(|list| list.memory_bytes()).sum(),
@@ -147,32 +146,6 @@ impl State {
     /// A reader's time, which never lies before the latest entry.
     pub(crate) fn reading_time(&self, now: Timestamp) -> Timestamp {
         now.max(self.stamp.time())
-    }
-
-    /// One shard, with every event counted, and beside it all that a shard may read.
-    pub(crate) fn shard(&mut self, index: usize) -> (&mut Shard, Shared<'_>) {
-        let (shards, shared) = self.split();
-        shards[index].catch_up(&shared);
-        (&mut shards[index], shared)
-    }
-
-    /// The same for all of them.
-    pub(crate) fn all_shards(&mut self) -> (&mut [Shard], Shared<'_>) {
-        self.catch_up(|_| true);
-        self.split()
-    }
-
-    /// Has the shards that are `chosen` count the events that wait in them.
-    pub(crate) fn catch_up(&mut self, chosen: impl Fn(usize) -> bool) {
-        let (shards, shared) = self.split();
-        let behind =
-            shards.iter_mut().enumerate().filter(|(index, shard)| shard.waiting.rows() > 0 && chosen(*index));
-        let behind: Vec<_> = behind.map(|(_, shard)| shard).collect();
-        let rows = behind.iter().map(|shard| shard.waiting.rows()).sum();
-        behind
-            .into_par_iter()
-            .with_min_len(shards_per_thread(rows))
-            .for_each(|shard| shard.catch_up(&shared));
     }
 
     /// The shards as they are, for giving them tasks.

@@ -132,7 +132,7 @@ async fn preview(State(app): State<App>, upload: Upload) -> Reply<Response> {
 /// Its rank and the value of each term of the formula, or the reason that it is not listed.
 #[utoipa::path(get, path = "/v1/boards/{name}/items/{id}", tag = "lists",
     params(("name" = String, Path, example = "hot"), ("id" = OwnedId, Path), ("channel" = Option<Vec<OwnedId>>, Query)),
-    responses((status = 200, description = "The explanation, as of this moment", body = Explanation)))]
+    responses((status = 200, description = "The explanation", body = Explanation)))]
 async fn explain(
     State(app): State<App>,
     Path((board, id)): Path<(String, String)>,

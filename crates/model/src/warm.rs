@@ -5,9 +5,13 @@
 
 const CACHE_LINE_BYTES: usize = 64;
 
-/// Asks for all of `values`. This pays if one line in four is about to be used.
-pub fn warm<T>(values: &[T]) {
-    values.iter().step_by(CACHE_LINE_BYTES.div_ceil(size_of::<T>())).for_each(prefetch);
+/// Brings in all of `values`, which pays if one line in four is about to be used. It really reads
+/// them: a processor drops most prefetches that come this thick.
+#[inline]
+pub fn warm<T: Copy>(values: &[T]) {
+    for &value in values.iter().step_by(CACHE_LINE_BYTES.div_ceil(size_of::<T>())) {
+        std::hint::black_box(value);
+    }
 }
 
 /// Asks for the line that holds `value`, and does not wait for it. A plain read would hold up the

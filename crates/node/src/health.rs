@@ -144,8 +144,10 @@ impl Node {
     /// Takes the state's measure, and gives the time of its last entry.
     async fn measure(&self) -> Result<Timestamp> {
         let health = &self.0.health;
-        health.seen.lock().engine_asked_at.get_or_insert(self.now());
-        let (statistics, time) = self.query(|state| (state.statistics(), state.stamp().time())).await?;
+        let now = self.now();
+        health.seen.lock().engine_asked_at.get_or_insert(now);
+        let (statistics, time) =
+            self.query(move |state| (state.statistics(now), state.stamp().time())).await?;
         let full = if statistics.memory.total() as u64 > health.state_bytes_max {
             let budget = ByteSize(health.state_bytes_max);
             Some(format!(

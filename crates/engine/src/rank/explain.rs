@@ -36,7 +36,9 @@ impl State {
     ) -> Result<Explanation> {
         let chain = self.clocked_chain(&self.catalog.board(board)?.clone(), true, now)?;
         let (board, clock) = (&*chain[0].0, chain[0].1);
-        let (shards, shared) = self.all_shards();
+        self.shard(id.shard());
+        let (shards, shared, counted_until) = self.shards_as_of(now - super::leeway(board));
+        let as_of = clock.now.min(counted_until);
         let unlisted = |reason: &str| Explanation {
             listed: false,
             rank: None,
@@ -44,7 +46,7 @@ impl State {
             board: board.name.clone(),
             terms: Vec::new(),
             reason: Some(reason.to_owned()),
-            as_of: clock.now,
+            as_of,
         };
         let shard = &mut shards[id.shard()];
         let Some(slot) = shard.items.find(id, shared.catalog.settings()) else {
@@ -72,7 +74,7 @@ impl State {
             board: board.name.clone(),
             terms: scorer.explain(&board.score, slot),
             reason,
-            as_of: clock.now,
+            as_of,
         })
     }
 }

@@ -85,8 +85,13 @@ pub struct Row {
 }
 
 /// The time at which each board that reads the clock was last scored. Moving it rescores every
-/// item, so the lists of one board share it for half of its `refresh`.
+/// item, so the lists of one board share it for its [`leeway`].
 pub(crate) type Clocks = HashMap<String, Timestamp>;
+
+/// How far a new page may already lag. It is served for the other half of `refresh`.
+fn leeway(board: &Board) -> Duration {
+    Duration(board.refresh().0 / 2)
+}
 
 impl State {
     /// A page of a saved board. Titles and `data` are left to [`Item::fill`].
@@ -113,7 +118,8 @@ impl State {
             }
         };
 
-        let (shards, shared) = self.all_shards();
+        let (shards, shared, counted_until) =
+            self.shards_as_of(if query.fresh { Timestamp::MAX } else { now - leeway(board) });
         let list = List::new(shards, &shared, &chain, &query.selection, published_through);
         let first_rank = cursor.position().saturating_add(1);
         let (places, more) = cursor.advance(query.limit, &list, &shared.salt);
@@ -132,7 +138,7 @@ impl State {
             items,
             total: list.total(),
             next_cursor: more.then(|| cursor.encode(subject)),
-            as_of,
+            as_of: as_of.min(counted_until),
             incomplete: false,
         })
     }
@@ -145,7 +151,7 @@ impl State {
         now: Timestamp,
     ) -> Result<Vec<(Arc<Board>, Clock)>> {
         let (now, zone) = (self.reading_time(now), self.catalog.timezone().cloned().unwrap_or_default());
-        let shared_for = Duration(board.refresh().0 / 2);
+        let shared_for = leeway(board);
         let clocked = |board: Arc<Board>| {
             let last = self.clocks.entry_ref(&board.name).or_insert(now);
             if fresh || !board.reads_clock() || !(Duration::ZERO..shared_for).contains(&(now - *last)) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fixedbitset::FixedBitSet;
+use fixedbitset::{Block, FixedBitSet};
 use hotlist_formula::{Clock, Input, Span};
 use hotlist_model::{Duration, Timestamp};
 
@@ -123,9 +123,13 @@ impl Postings {
         }
         let mut slots = None;
         for &label in labels {
-            let from = self.pairs.partition_point(|pair| pair.0 < label);
-            for &(_, slot) in self.pairs[from..].iter().take_while(|pair| pair.0 == label) {
-                slots.get_or_insert_with(|| FixedBitSet::with_capacity(items.len())).insert(slot as usize);
+            let pairs = &self.pairs[self.pairs.partition_point(|pair| pair.0 < label)..];
+            if pairs.first().is_some_and(|pair| pair.0 == label) {
+                let words =
+                    slots.get_or_insert_with(|| FixedBitSet::with_capacity(items.len())).as_mut_slice();
+                for &(_, slot) in pairs.iter().take_while(|pair| pair.0 == label) {
+                    words[(slot / Block::BITS) as usize] |= 1 << (slot % Block::BITS);
+                }
             }
         }
         slots

@@ -3,12 +3,12 @@
 //! One batch brings a shard a few hundred rows, scattered over far more cache lines, and counting
 //! them at once would wait for memory at nearly every step. So events wait in their shard until its
 //! turn comes, or until anything else is asked of it. Then thousands of rows are counted
-//! together, and each cache line is fetched once for them all. Nobody can tell, except by the clock.
+//! together, and each cache line is fetched once for them all.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use hotlist_model::{Events, Kind};
+use hotlist_model::{Events, Kind, Timestamp, warm};
 
 use super::votes::Vote;
 use super::{Flags, Shard, Shared, Slot};
@@ -52,6 +52,11 @@ impl Waiting {
         self.rows
     }
 
+    /// Every event before this time has been counted.
+    pub fn since(&self) -> Timestamp {
+        self.runs.first().map_or(Timestamp::MAX, |(stamp, _)| stamp.time())
+    }
+
     pub fn push(&mut self, stamp: Stamp, run: EventRun) {
         self.rows += run.rows();
         self.runs.push((stamp, run));
@@ -83,6 +88,7 @@ impl Shard {
         for (stamp, run) in runs.drain(..) {
             let (now, events) = (stamp.time(), run.events());
             self.counts.history.age(now);
+            warm(&events.deltas[run.rows.clone()]);
             for (row, &(kind, slot)) in run.rows.clone().zip(&mut targets) {
                 ahead.next().inspect(|&&(kind, slot)| self.counts.prefetch(kind, slot));
                 let (at, delta) = (events.at(row).min(now), events.deltas[row]);
@@ -104,6 +110,7 @@ impl Shard {
     /// Adds the kind and slot of each event to `targets`, and marks the item as changed.
     fn find_slots(&mut self, run: &EventRun, stamp: Stamp, shared: &Shared, targets: &mut Vec<(Kind, Slot)>) {
         let (events, auto_create) = (run.events(), shared.catalog.settings().auto_create);
+        events.items.warm(run.rows.clone());
         targets.extend(run.rows.clone().map(|row| {
             let at = || events.at(row).min(stamp.time());
             let slot = self.items.slot(events.items.id(row), at);

@@ -338,3 +338,22 @@ fn a_crowded_shard_keeps_its_counts_through_a_sweep() {
     driver.events(likes(-1));
     assert_eq!(driver.list("top", ListQuery::default()).unwrap().items[0].score, 0.0);
 }
+
+#[test]
+fn under_a_flood_a_list_lags_by_no_more_than_as_of_says_and_a_fresh_one_not_at_all() {
+    let mut driver = Driver::new();
+    driver.items(vec![ItemPatch::new(0.into())]);
+    let (mut sent_at, mut lagged) = (Vec::new(), false);
+    for round in 0..60 {
+        driver.now = driver.now + Duration(7);
+        driver.events((0..2000).map(|item| hotlist_model::Event::new(Id::Int(item), Kind::LIKE)).collect());
+        sent_at.push(driver.now);
+        let fresh = round % 25 == 24;
+        let page =
+            driver.state.list("top", &ListQuery { fresh, ..ListQuery::default() }, driver.now).unwrap();
+        let due = if fresh { sent_at.len() } else { sent_at.partition_point(|&at| at < page.as_of) };
+        assert!(page.items[0].score >= due as f64 && driver.now - page.as_of <= Duration(125));
+        lagged |= page.items[0].score < sent_at.len() as f64;
+    }
+    assert!(lagged);
+}

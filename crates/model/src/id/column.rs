@@ -64,9 +64,9 @@ impl Ids {
         self.words.get(row).map(crate::prefetch);
     }
 
-    pub fn warm(&self) {
-        crate::warm(&self.words);
-        crate::warm(self.text.as_bytes());
+    #[inline]
+    pub fn warm(&self, rows: std::ops::Range<usize>) {
+        crate::warm(&self.words[rows]);
     }
 
     #[inline(always)]

@@ -95,7 +95,7 @@ impl IdSet {
 
     /// Brings the set into the cache, ahead of many look-ups.
     pub fn warm(&self) {
-        self.ids.warm();
+        self.ids.warm(0..self.len());
         self.numbers.warm();
     }
 

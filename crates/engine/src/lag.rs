@@ -1,0 +1,81 @@
+//! When shards count the events that wait in them: in rotation, and for a reader who needs them.
+
+use hotlist_model::limits::SHARDS;
+use hotlist_model::{Duration, Timestamp};
+use rayon::prelude::*;
+
+use crate::State;
+use crate::shard::{Shard, Shared, shards_per_thread};
+
+const GROUP_SHARDS: usize = 10;
+const GROUPS: usize = SHARDS / GROUP_SHARDS;
+/// A rotation takes less than half the default `refresh`, so a list seldom has to wait for one.
+const TURN_TIME: Duration = Duration(10);
+/// A turn also comes after this many rows, which bounds what waits during a replay.
+const TURN_ROWS: usize = 200_000;
+/// So few rows are counted in about a millisecond, and no reader is spared that.
+const TRIFLING_ROWS: usize = 10_000;
+
+/// Whose turn it is.
+#[derive(Debug, Default)]
+pub struct Rotation {
+    group: usize,
+    turned_at: Timestamp,
+    /// The rows that have come since the last turn.
+    pub rows: usize,
+}
+
+impl State {
+    /// Gives the next groups of shards their turn, if that is due.
+    pub(crate) fn catch_up_in_turn(&mut self) {
+        let (Rotation { group, turned_at, rows }, now) =
+            (std::mem::take(&mut self.rotation), self.stamp.time());
+        let by_time = usize::try_from((now - turned_at).0 / TURN_TIME.0).unwrap_or(0);
+        let turns = by_time.max(rows / TURN_ROWS).min(GROUPS);
+        self.rotation = match turns {
+            0 => Rotation { group, turned_at, rows },
+            _ => Rotation { group: (group + turns) % GROUPS, turned_at: now.floor(TURN_TIME), rows: 0 },
+        };
+        if turns > 0 {
+            self.catch_up(|index, _| (index / GROUP_SHARDS + GROUPS - group) % GROUPS < turns);
+        }
+    }
+
+    /// One shard, with every event counted, and beside it all that a shard may read.
+    pub(crate) fn shard(&mut self, index: usize) -> (&mut Shard, Shared<'_>) {
+        let (shards, shared) = self.split();
+        shards[index].catch_up(&shared);
+        (&mut shards[index], shared)
+    }
+
+    /// The same for all of them.
+    pub(crate) fn all_shards(&mut self) -> (&mut [Shard], Shared<'_>) {
+        let (shards, shared, _) = self.shards_as_of(Timestamp::MAX);
+        (shards, shared)
+    }
+
+    /// All shards, with at least the events before `time` counted, and the time before which all are.
+    pub(crate) fn shards_as_of(&mut self, time: Timestamp) -> (&mut [Shard], Shared<'_>, Timestamp) {
+        let is_trifling =
+            self.shards.iter().map(|shard| shard.waiting.rows()).sum::<usize>() <= TRIFLING_ROWS;
+        self.catch_up(|_, shard| is_trifling || shard.waiting.since() < time);
+        let counted_until =
+            self.shards.iter().map(|shard| shard.waiting.since()).fold(Timestamp::MAX, Ord::min);
+        let (shards, shared) = self.split();
+        (shards, shared, counted_until)
+    }
+
+    fn catch_up(&mut self, chosen: impl Fn(usize, &Shard) -> bool) {
+        let (shards, shared) = self.split();
+        let behind = shards
+            .iter_mut()
+            .enumerate()
+            .filter(|(index, shard)| shard.waiting.rows() > 0 && chosen(*index, shard));
+        let behind: Vec<_> = behind.map(|(_, shard)| shard).collect();
+        let rows = behind.iter().map(|shard| shard.waiting.rows()).sum();
+        behind
+            .into_par_iter()
+            .with_min_len(shards_per_thread(rows))
+            .for_each(|shard| shard.catch_up(&shared));
+    }
+}
