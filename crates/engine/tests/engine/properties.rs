@@ -344,9 +344,9 @@ fn under_a_flood_a_list_lags_by_no_more_than_as_of_says_and_a_fresh_one_not_at_a
     let mut driver = Driver::new();
     driver.items(vec![ItemPatch::new(0.into())]);
     let (mut sent_at, mut lagged) = (Vec::new(), false);
-    for round in 0..60 {
+    for round in 0..30 {
         driver.now = driver.now + Duration(7);
-        driver.events((0..2000).map(|item| hotlist_model::Event::new(Id::Int(item), Kind::LIKE)).collect());
+        driver.events((0..12_000).map(|item| hotlist_model::Event::new(Id::Int(item), Kind::LIKE)).collect());
         sent_at.push(driver.now);
         let fresh = round % 25 == 24;
         let page =
