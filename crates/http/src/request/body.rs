@@ -163,7 +163,9 @@ impl Streamed {
             let request = Request::from_parts(self.parts, self.body);
             let Upload { bytes, _share: share, .. } =
                 Upload::from_request(request, app).await.map_err(|failure| failure.0)?;
-            return Node::offload(bytes.len(), move || metered(&mut &bytes[..], share, 0)).await;
+            // Rows that are read on another thread must all be fetched from its cache afterwards.
+            // So it takes twice the usual size for the hop to be worth it.
+            return Node::offload(bytes.len() / 2, move || metered(&mut &bytes[..], share, 0)).await;
         }
         let share = app.bytes_in_flight.share();
         self.read(app, move |body| metered(body, share, request_bytes as usize)).await
