@@ -116,6 +116,9 @@ impl Node {
 
     async fn rank(&self, board: String, query: ListQuery) -> Result<Arc<Head>> {
         let (board, query) = (Arc::new(board), Arc::new(query));
+        if !query.fresh && query.selection.channels.is_empty() && query.selection.author.is_none() {
+            self.rescore_ahead(&board).await;
+        }
         let attempt = || {
             let (board, query) = (board.clone(), query.clone());
             self.head(move |state, now| {
@@ -127,6 +130,18 @@ impl Node {
         let is_behind =
             head.as_ref().map_or_else(|error| error.code == Code::NotFound, |head| head.page.incomplete);
         if is_behind && self.sync().await.is_ok() { attempt().await } else { head }
+    }
+
+    /// Rescores a board in short turns, so that other readers and the writers come between. The
+    /// list does whatever is left, and reports any error.
+    async fn rescore_ahead(&self, board: &Arc<String>) {
+        const TURNS_MAX: usize = 12;
+        for _ in 0..TURNS_MAX {
+            let (board, node) = (board.clone(), self.clone());
+            if self.query(move |state| state.rescore_ahead(&board, node.now())).await != Ok(Ok(true)) {
+                break;
+            }
+        }
     }
 
     /// A page of a board that is not saved.

@@ -124,7 +124,7 @@ impl Timed for SearchSink {
     }
 
     fn run<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, anyhow::Result<()>> {
-        async { self.rows.write(run, &mut Index { sink: self, read: HashMap::new() }).await }.boxed()
+        async { self.rows.write(run, &mut [Index { sink: self, read: HashMap::new() }]).await }.boxed()
     }
 }
 

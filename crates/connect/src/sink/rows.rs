@@ -8,6 +8,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
+use futures_util::future::try_join_all;
 use hotlist_model::limits::SHARDS;
 use hotlist_model::{Duration, OwnedId, Timestamp};
 use hotlist_node::jobs::{Changed, Export, Run, Scores, Stamp};
@@ -76,8 +77,9 @@ impl Rows {
         Self { columns, identity, scores: Mutex::default() }
     }
 
-    /// Writes what has changed since the last run. `table` is left untouched if nothing has.
-    pub async fn write(&self, run: &Run, table: &mut impl Table) -> Result<()> {
+    /// Writes what has changed since the last run. Each of `tables` is a connection to the same
+    /// target, and is left untouched unless there are enough changes to need it.
+    pub async fn write(&self, run: &Run, tables: &mut [impl Table]) -> Result<()> {
         let Columns { kinds, board, overwrite, .. } = &self.columns;
         let export = Export::new(&run.node().catalog(), &self.identity, kinds, board.as_deref())?;
         let mut progress: Progress = run.recall();
@@ -91,31 +93,35 @@ impl Rows {
         scores.resize_with(SHARDS, Scores::default);
 
         let reported = run.reported().iter().filter_map(|subject| subject.parse().ok()).collect();
-        let (tried, missing, refused) = Default::default();
-        let mut writer =
-            Writer { run, export: &export, table, overwrite: *overwrite, reported, tried, missing, refused };
+        let shared = Shared { run, export, overwrite: *overwrite, reported, claiming: Default::default() };
+        // Two transactions can deadlock through a table's triggers, so after a failure there is one.
+        let lanes = if run.follows_success() { tables.len() } else { 1 };
+        let mut writers: Vec<_> =
+            tables[..lanes].iter_mut().map(|table| Writer::new(&shared, table)).collect();
         let (mut changed, mut marks) = (Vec::new(), Vec::new());
         for (shard, written) in scores.iter_mut().enumerate() {
             let awaited = progress.awaited.iter().map(|(id, _)| id).filter(|id| id.id().shard() == shard);
             let since = (progress.marks[shard], std::mem::take(written));
-            let changes = run.changes(&export, shard, since, awaited.cloned().collect()).await?;
+            let changes = run.changes(&shared.export, shard, since, awaited.cloned().collect()).await?;
             *written = changes.scores;
             changed.extend(changes.items);
             marks.push((shard, changes.stamp));
-            if changed.len() < BATCH_ROWS && shard + 1 < SHARDS {
+            if changed.len() < BATCH_ROWS * lanes && shard + 1 < SHARDS {
                 continue;
             }
-            for batch in changed.chunks(changed.len().div_ceil(changed.len() / BATCH_ROWS + 1).max(1)) {
-                writer.write(batch.iter().collect()).await?;
-            }
+            let shares = changed.chunks(changed.len().div_ceil(lanes).max(BATCH_ROWS));
+            try_join_all(writers.iter_mut().zip(shares).map(|(writer, share)| writer.write_all(share)))
+                .await?;
             // A shard with a refused row keeps its mark, so the row is tried until it is taken.
-            marks.retain(|&(shard, _)| writer.refused.iter().all(|(id, _)| id.id().shard() != shard));
-            progress.advance(&marks, std::mem::take(&mut writer.missing), run.node().now());
+            let refused = || writers.iter().flat_map(|writer| &writer.refused);
+            marks.retain(|&(shard, _)| refused().all(|(id, _)| id.id().shard() != shard));
+            let missing = writers.iter_mut().flat_map(|writer| writer.missing.drain(..)).collect();
+            progress.advance(&marks, missing, run.node().now());
             run.remember(&progress);
             marks.clear();
             changed.clear();
         }
-        writer.check(1)?;
+        writers.iter().try_for_each(|writer| writer.check(1))?;
         *self.scores.lock() = (run.number(), scores);
         Ok(())
     }
@@ -134,20 +140,39 @@ impl Progress {
     }
 }
 
-struct Writer<'a, T> {
+/// What the writers of one run have in common.
+struct Shared<'a> {
     run: &'a Run,
-    export: &'a Export,
-    table: &'a mut T,
+    export: Export,
     overwrite: bool,
     /// The rows that earlier runs set aside.
     reported: HashSet<OwnedId>,
+    /// A run's reports must reach the log in the order in which they were made.
+    claiming: tokio::sync::Mutex<()>,
+}
+
+struct Writer<'a, T> {
+    shared: &'a Shared<'a>,
+    table: &'a mut T,
     /// The rows of this batch that an attempt may have written before it failed.
     tried: HashSet<OwnedId>,
     missing: Vec<OwnedId>,
     refused: Vec<(OwnedId, anyhow::Error)>,
 }
 
-impl<T: Table> Writer<'_, T> {
+impl<'a, T: Table> Writer<'a, T> {
+    fn new(shared: &'a Shared, table: &'a mut T) -> Self {
+        Self { shared, table, tried: HashSet::new(), missing: Vec::new(), refused: Vec::new() }
+    }
+
+    /// Writes `items` in batches of equal size.
+    async fn write_all(&mut self, items: &[Changed]) -> Result<()> {
+        for batch in items.chunks(items.len().div_ceil(items.len() / BATCH_ROWS + 1)) {
+            self.write(batch.iter().collect()).await?;
+        }
+        Ok(())
+    }
+
     async fn write(&mut self, batch: Vec<&Changed>) -> Result<()> {
         self.tried.clear();
         let mut parts = vec![&batch[..]];
@@ -174,18 +199,19 @@ impl<T: Table> Writer<'_, T> {
     }
 
     async fn attempt(&mut self, items: &[&Changed]) -> Result<(), Fault> {
+        let Shared { run, export, overwrite, reported, claiming } = self.shared;
         let rows = match self.table.read(items).await {
             // An id that the table cannot even look for is not in it.
             Err(Fault::Row(_)) if items.len() == 1 => vec![None],
             rows => rows?,
         };
         // Without locks, an unfinished run may have a write under way that only ours can cancel.
-        let trust_equal = T::LOCKS || self.run.follows_success();
+        let trust_equal = T::LOCKS || run.follows_success();
         let (mut stale, mut foreign, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for (&item, held) in items.iter().zip(&rows) {
             match held {
                 None => missing.push(item.id.clone()),
-                Some(held) if self.is_foreign(held, item) => match self.overwrite {
+                Some(held) if self.is_foreign(held, item) => match overwrite {
                     true => stale.push(item),
                     false => foreign.push(item),
                 },
@@ -194,22 +220,23 @@ impl<T: Table> Writer<'_, T> {
             }
         }
         if !stale.is_empty() {
-            self.run.claim(self.export, &stale).await?;
+            let _turn = claiming.lock().await;
+            run.claim(export, &stale).await?;
         }
         if let Err(fault) = self.table.write(&stale).await {
             self.tried.extend(stale.iter().map(|item| item.id.clone()));
             return Err(fault);
         }
 
-        self.run.count(stale.len(), missing.len());
+        run.count(stale.len(), missing.len());
         self.missing.extend(missing);
-        for item in items.iter().filter(|item| self.reported.contains(&item.id)) {
-            self.run.retract(&item.id.to_string());
+        for item in items.iter().filter(|item| reported.contains(&item.id)) {
+            run.retract(&item.id.to_string());
         }
         for item in foreign {
             let reason =
                 "left alone: its row holds totals that hotlist neither wrote nor was given as `counts`";
-            self.run.set_aside(&item.id.to_string(), reason);
+            run.set_aside(&item.id.to_string(), reason);
         }
         Ok(())
     }

@@ -18,6 +18,8 @@ use crate::{Connector, Mistake, Names, Settings, Timed};
 /// A batch is sent as many short statements: a `CASE` tries its branches in turn, and a long list
 /// of keys makes a planner scan the table.
 const STATEMENT_ROWS: usize = 100;
+/// The database is the limit, and one connection keeps only one of its cores busy.
+const CONNECTIONS: usize = 2;
 
 /// Neither waits long on the application's locks, nor keeps ours for long if this node freezes.
 const MYSQL_BEGIN: &str = "SET SESSION wait_timeout = 30, innodb_lock_wait_timeout = 20; BEGIN;";
@@ -104,9 +106,9 @@ impl Timed for SqlSink {
 
     fn run<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, anyhow::Result<()>> {
         async {
-            let mut link = Link { sink: self, open: None };
-            self.rows.write(run, &mut link).await?;
-            if let Some((session, _)) = link.open {
+            let mut links = [(); CONNECTIONS].map(|()| Link { sink: self, open: None });
+            self.rows.write(run, &mut links).await?;
+            for (session, _) in links.into_iter().filter_map(|link| link.open) {
                 session.close().await;
             }
             Ok(())

@@ -40,7 +40,7 @@ impl<'a> Filter<'a> {
         let mut slots = match self.selection.author {
             Some(_) => shard.by_authors(&self.authors)?,
             None if !self.selection.channels.is_empty() => shard.in_channels(&self.channels)?,
-            None => FixedBitSet::with_capacity_and_blocks(shard.items.len(), std::iter::repeat(Block::MAX)),
+            None => shard.all_slots(),
         };
         if self.selection.author.is_some() && !self.selection.channels.is_empty() {
             slots.intersect_with(&shard.in_channels(&self.channels)?);

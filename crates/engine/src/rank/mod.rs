@@ -21,6 +21,7 @@ use serde::Serialize;
 use self::cursor::Cursor;
 pub use self::explain::Explanation;
 use self::list::List;
+use crate::shard::Shard;
 use crate::{Board, Item, State};
 
 /// Which items a list is of. The default is all of them.
@@ -98,6 +99,26 @@ impl State {
     pub fn list(&mut self, board: &str, query: &ListQuery, now: Timestamp) -> Result<Page> {
         let board = self.catalog.board(board)?.clone();
         self.page(&board, query, now)
+    }
+
+    /// Does a little of the rescoring that the next list over all of `board` needs, if its formula
+    /// reads the clock, and says whether there is more. That way no one turn of the engine is long.
+    pub fn rescore_ahead(&mut self, board: &str, now: Timestamp) -> Result<bool> {
+        /// About two milliseconds.
+        const TURN_ITEMS: usize = 100_000;
+        let chain = self.clocked_chain(&self.catalog.board(board)?.clone(), false, now)?;
+        let ((shards, shared), (board, clock)) = (self.split(), &chain[0]);
+        let is_behind =
+            |shard: &&mut Shard| shard.cache.scores(board).is_none_or(|scores| scores.now != clock.now);
+        let mut items = 0;
+        for shard in shards.iter_mut().filter(|_| board.reads_clock()).filter(is_behind) {
+            if items >= TURN_ITEMS {
+                return Ok(true);
+            }
+            items += shard.items.len();
+            shard.rescore(board, &shard.all_slots(), *clock, &shared);
+        }
+        Ok(false)
     }
 
     /// A page of a board that is not saved.

@@ -127,13 +127,27 @@ impl<'a> Pool<'a> {
 
     /// How many members are better than `place`.
     pub fn count_better(&self, place: &Place) -> usize {
-        let floor = if place.pinned { f64::INFINITY } else { place.score };
         let mut better = 0;
-        self.scan(floor, |shard, slot, score, pinned| {
-            better +=
-                usize::from(score > floor || self.place(shard, slot, score, pinned).order(place).is_lt());
-            floor
-        });
+        for (shard, Members { pinned, slots }) in self.members.iter().enumerate() {
+            let is_better = |slot, score, pinned| self.place(shard, slot, score, pinned).order(place).is_lt();
+            better += pinned.iter().filter(|&&(slot, score)| is_better(slot, score, true)).count();
+            let words = slots.as_slice().iter().zip(self.scores(shard).chunks(Block::BITS as usize));
+            for (word, (&members, scores)) in
+                (0..).zip(words).filter(|(_, (members, _))| **members != 0 && !place.pinned)
+            {
+                let higher =
+                    scores.iter().rfold(0, |bits, &score| bits << 1 | Block::from(score > place.score));
+                better += (members & higher).count_ones() as usize;
+                if scores.contains(&place.score) {
+                    let ties = (0..)
+                        .zip(scores)
+                        .filter(|&(bit, &score)| score == place.score && members >> bit & 1 == 1);
+                    better += ties
+                        .filter(|&(bit, &score)| is_better(word * Block::BITS + bit, score, false))
+                        .count();
+                }
+            }
+        }
         better
     }
 }

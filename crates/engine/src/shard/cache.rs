@@ -56,6 +56,10 @@ impl Cache {
 }
 
 impl Shard {
+    pub fn all_slots(&self) -> FixedBitSet {
+        FixedBitSet::with_capacity_and_blocks(self.items.len(), std::iter::repeat(Block::MAX))
+    }
+
     /// The slots that are in any of `channels`, if there are any.
     pub fn in_channels(&mut self, channels: &[Label]) -> Option<FixedBitSet> {
         self.cache.by_channel.slots(channels, &self.items, |slot| self.items.channels(slot))

@@ -197,6 +197,7 @@ impl World {
             ..Selection::default()
         };
         let limit = self.random.usize(1..70);
+        while self.random.bool() && self.driver.state.rescore_ahead(board, self.driver.now).unwrap() {}
         let page = self
             .driver
             .list(board, ListQuery { selection: selection.clone(), limit, ..ListQuery::default() })
