@@ -26,7 +26,6 @@ struct SavedBoard {
     name: String,
     origin: Origin,
     #[serde(flatten)]
-    #[schema(inline)]
     spec: BoardSpec,
 }
 

@@ -27,11 +27,7 @@ pub fn publish(routes: Routes) -> Router<App> {
     let (router, described) = routes.split_for_parts();
     let mut document = json!(Shared::openapi().merge_from(described));
     document["components"]["securitySchemes"] = json!({"key": {"type": "http", "scheme": "bearer"}});
-    document["components"]["schemas"]
-        .as_object_mut()
-        .into_iter()
-        .flat_map(|all| all.values_mut())
-        .for_each(open_parts);
+    open_flattened_parts(&mut document["components"]["schemas"]);
     for (path, methods) in document["paths"].as_object_mut().into_iter().flatten() {
         for (method, operation) in methods.as_object_mut().into_iter().flatten() {
             complete(operation, &method.to_uppercase().parse().unwrap_or_default(), path);
@@ -67,9 +63,16 @@ fn complete(operation: &mut Value, method: &Method, path: &str) {
     }
 }
 
-/// A struct that is flattened into another must not forbid the other's fields.
-fn open_parts(schema: &mut Value) {
-    for part in schema.get_mut("allOf").and_then(Value::as_array_mut).into_iter().flatten() {
-        part.as_object_mut().map(|part| part.remove("additionalProperties"));
+/// A struct that is flattened into another must not forbid the other's fields, so there a strict one
+/// is replaced by a copy that allows them.
+fn open_flattened_parts(schemas: &mut Value) {
+    let originals = schemas.clone();
+    let wholes = schemas.as_object_mut().into_iter().flat_map(|all| all.values_mut());
+    for part in wholes.filter_map(|whole| whole.get_mut("allOf")?.as_array_mut()).flatten() {
+        let named = part["$ref"].as_str().and_then(|path| originals.get(path.rsplit('/').next()?));
+        let mut copy = named.and_then(Value::as_object).cloned().unwrap_or_default();
+        if copy.remove("additionalProperties").is_some() {
+            *part = copy.into();
+        }
     }
 }

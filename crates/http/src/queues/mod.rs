@@ -24,7 +24,7 @@ pub fn routes() -> Routes {
     own.merge(send::routes()).merge(lease::routes()).merge(dead::routes())
 }
 
-/// The queue in a route's path. Checking its name keeps hotlist's own queues out of reach.
+/// The queue in a route's path.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 struct Queue {
