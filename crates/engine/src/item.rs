@@ -24,8 +24,12 @@ pub struct Item {
     #[serde(serialize_with = "show_pinned")]
     #[schema(value_type = Value)]
     pub pinned: Pinned,
-    pub hidden: bool,
-    pub attrs: BTreeMap<String, f64>,
+    /// The rows of a list leave this out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<bool>,
+    /// The rows of a list leave this out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attrs: Option<BTreeMap<String, f64>>,
     /// The lifetime count of each kind.
     pub counts: BTreeMap<String, i64>,
     /// Any JSON, as it was sent.
@@ -43,9 +47,9 @@ fn show_pinned<S: Serializer>(pinned: &Pinned, serializer: S) -> Result<S::Ok, S
 }
 
 impl Item {
+    /// The item as a row of a list has it.
     pub(crate) fn read(shard: &Shard, slot: Slot, shared: &Shared) -> Self {
         let (items, names, kinds) = (&shard.items, shared.names, shared.catalog.kinds());
-        let attribute = |(index, name): (usize, &String)| Some((name.clone(), items.attribute(index, slot)?));
         Self {
             id: items.id(slot).into(),
             title: None,
@@ -58,8 +62,8 @@ impl Item {
             published_at: items.published.get(slot),
             featured: items.flags.get(slot).has(Flags::FEATURED),
             pinned: items.pins.get(&slot).cloned().unwrap_or_default(),
-            hidden: items.flags.get(slot).has(Flags::HIDDEN),
-            attrs: names.attributes.iter().enumerate().filter_map(attribute).collect(),
+            hidden: None,
+            attrs: None,
             counts: kinds
                 .iter()
                 .map(|kind| (kinds.name(kind).to_owned(), shard.counts.total(kind, slot)))
@@ -95,7 +99,13 @@ impl State {
     /// The item with this id, if it was sent and not deleted.
     pub fn item(&mut self, id: Id) -> Option<Item> {
         let (shard, shared) = self.shard(id.shard());
-        shard.items.find(id, shared.catalog.settings()).map(|slot| Item::read(shard, slot, &shared))
+        let (items, slot) = (&shard.items, shard.items.find(id, shared.catalog.settings())?);
+        let attribute = |(index, name): (usize, &String)| Some((name.clone(), items.attribute(index, slot)?));
+        Some(Item {
+            hidden: Some(items.flags.get(slot).has(Flags::HIDDEN)),
+            attrs: Some(shared.names.attributes.iter().enumerate().filter_map(attribute).collect()),
+            ..Item::read(shard, slot, &shared)
+        })
     }
 
     /// The kinds of the standing votes of `actor` on an item.

@@ -16,6 +16,7 @@ mod request;
 mod server;
 mod settings;
 mod shortcut;
+mod timer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
@@ -20,6 +20,7 @@ use tower::ServiceExt;
 
 use crate::error::Failure;
 use crate::request::Upload;
+use crate::timer::IdleTimer;
 use crate::{App, events, lists};
 
 /// How long a connection may be idle, or take over the head of a request. It is longer than the
@@ -53,7 +54,7 @@ async fn connection(mut stream: TcpStream, router: Router, app: App) {
     stream.set_nodelay(true).ok();
     let service = service_fn(|request| respond(request, &router, &app));
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME_MAX).max_buf_size(READ_BUFFER_BYTES_MAX);
+    http.timer(IdleTimer::new()).header_read_timeout(IDLE_TIME_MAX).max_buf_size(READ_BUFFER_BYTES_MAX);
     // Each connection has a token of its own, so that they do not all poll one lock.
     let closing = app.closing.child_token();
     {

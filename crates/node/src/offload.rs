@@ -14,6 +14,19 @@ const INLINE_BYTES_MAX: usize = 128 << 10;
 static PLACES: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
 
+thread_local! {
+    /// Lowers a thread's priority, once. On busy cores a reader then goes ahead of a bulk upload.
+    static YIELDS: () = {
+        // Elsewhere the priority is that of the whole process.
+        #[cfg(target_os = "linux")]
+        {
+            // Rayon's threads would inherit it, if this one were the first to need them.
+            rayon::current_num_threads();
+            rustix::process::nice(5).ok();
+        }
+    };
+}
+
 impl Node {
     /// Runs `work`, which goes over about `bytes` of input: here if that is little, and else on a
     /// bounded pool of threads.
@@ -22,7 +35,10 @@ impl Node {
             return work();
         }
         let place = PLACES.acquire().await;
-        let task = tokio::task::spawn_blocking(move || (work(), drop(place)).0);
+        let task = tokio::task::spawn_blocking(move || {
+            let _place = place;
+            YIELDS.with(|()| work())
+        });
         match task.await {
             Ok(result) => result,
             Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),

@@ -26,6 +26,9 @@ use crate::{Connector, Consumer, Mistake, Names, Settings};
 
 /// Enough that the broker goes on sending while a batch is written.
 const PREFETCH: u16 = 4000;
+/// A batch that is not full takes at least this long, so that one sync and one acknowledgement
+/// cover many messages.
+const GATHERING: std::time::Duration = std::time::Duration::from_millis(10);
 /// With the broker's own 60, a dead connection would go unnoticed for minutes.
 const HEARTBEAT_SECONDS: u16 = 15;
 /// The protocol's limit on a name, less what is added to it for set-aside messages.
@@ -80,11 +83,16 @@ impl Consumer for QueueSource {
             while let Some(batch) = batches.next().await {
                 let batch: Vec<_> = batch.into_iter().collect::<Result<_, _>>()?;
                 let last = batch.last().map_or(0, |delivery| delivery.delivery_tag);
+                let (is_full, gathered) =
+                    (batch.len() == PREFETCH as usize / 2, tokio::time::sleep(GATHERING));
                 let bad = self.take(intake, batch).await?;
                 if !bad.is_empty() {
                     within(REPLY, self.set_aside(&connection, &bad)).await?;
                 }
                 within(REPLY, channel.basic_ack(last, BasicAckOptions { multiple: true })).await?;
+                if !is_full {
+                    gathered.await;
+                }
             }
             ensure!(intake.is_closing(), "the broker ended the subscription to {:?}", self.queue);
             // Its answer shows that the broker has every acknowledgement, so a clean stop doubles nothing.

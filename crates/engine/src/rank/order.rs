@@ -135,16 +135,17 @@ impl<'a> Pool<'a> {
             for (word, (&members, scores)) in
                 (0..).zip(words).filter(|(_, (members, _))| **members != 0 && !place.pinned)
             {
-                let higher =
-                    scores.iter().rfold(0, |bits, &score| bits << 1 | Block::from(score > place.score));
-                better += (members & higher).count_ones() as usize;
-                if scores.contains(&place.score) {
-                    let ties = (0..)
-                        .zip(scores)
-                        .filter(|&(bit, &score)| score == place.score && members >> bit & 1 == 1);
-                    better += ties
-                        .filter(|&(bit, &score)| is_better(word * Block::BITS + bit, score, false))
-                        .count();
+                // A full word with no tie, which is the usual case, is counted in vector code.
+                let count = |(above, tied): (u64, u64), &score: &f64| {
+                    (above + u64::from(score > place.score), tied + u64::from(score == place.score))
+                };
+                if let (Block::MAX, (above, 0)) = (members, scores.iter().fold((0, 0), count)) {
+                    better += above as usize;
+                    continue;
+                }
+                for (bit, &score) in (0..).zip(scores) {
+                    let wins_tie = score == place.score && is_better(word * Block::BITS + bit, score, false);
+                    better += usize::from((score > place.score) | wins_tie) & members >> bit;
                 }
             }
         }

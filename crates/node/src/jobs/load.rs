@@ -69,8 +69,10 @@ fn changes(row: &ItemPatch, item: &Item) -> bool {
     } = row;
     let attributes_differ = match attrs {
         Change::Keep => false,
-        Change::Clear => !item.attrs.is_empty(),
-        Change::Set(attrs) => attrs.iter().any(|(name, value)| item.attrs.get(name) != value.as_ref()),
+        Change::Clear => item.attrs.as_ref().is_some_and(|attrs| !attrs.is_empty()),
+        Change::Set(attrs) => attrs
+            .iter()
+            .any(|(name, value)| item.attrs.as_ref().and_then(|old| old.get(name)) != value.as_ref()),
     };
     attributes_differ
         || differs(title, item.title.as_ref())
@@ -80,5 +82,5 @@ fn changes(row: &ItemPatch, item: &Item) -> bool {
         || differs_from(channels, &item.channels)
         || differs_from(featured, &item.featured)
         || differs_from(pinned, &item.pinned)
-        || differs_from(hidden, &item.hidden)
+        || differs_from(hidden, &item.hidden.unwrap_or_default())
 }
