@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::input::{Clock, Input, Span};
+use crate::input::{Clock, Drift, Input, Span};
 use crate::operator::{Binary, Unary, choose, is_true};
 
 /// A place in [`Graph::nodes`].
@@ -64,11 +64,33 @@ impl Graph {
         &self.inputs
     }
 
-    pub fn reads_clock(&self) -> bool {
-        let slides = |input: &Input| matches!(input, Input::Count(_, span) if *span != Span::Lifetime);
-        self.ids.contains_key(&Node::Now)
-            || self.ids.contains_key(&Node::Midnight)
-            || self.inputs.iter().any(slides)
+    /// How the value of `root` changes with time alone.
+    pub fn drift(&self, root: NodeId) -> Drift {
+        if self.inputs.iter().any(|input| matches!(input, Input::Count(_, span) if *span != Span::Lifetime)) {
+            return Drift::Steadily;
+        }
+        let is_now = |id: NodeId| self.nodes[id] == Node::Now;
+        let is_published = |id: NodeId| matches!(self.nodes[id], Node::Input(input) if self.inputs[input] == Input::Published);
+        let is_age = |id: NodeId| matches!(self.nodes[id], Node::Binary(Binary::Subtract, a, b) if is_now(a) && is_published(b));
+        let moves = |id: NodeId| is_now(id) || is_age(id);
+        let mut ages = Vec::new();
+        for (id, node) in self.nodes.iter().enumerate().filter(|(_, node)| node.operands().any(moves)) {
+            match *node {
+                _ if is_age(id) => {}
+                Node::Binary(Binary::Less | Binary::AtMost | Binary::Greater | Binary::AtLeast, a, b)
+                    if let Some(age) =
+                        self.value(b).filter(|_| is_age(a)).or(self.value(a).filter(|_| is_age(b))) =>
+                {
+                    ages.push(age);
+                }
+                _ => return Drift::Steadily,
+            }
+        }
+        match ages {
+            _ if moves(root) => Drift::Steadily,
+            ages if ages.is_empty() && !self.ids.contains_key(&Node::Midnight) => Drift::Never,
+            ages => Drift::InSteps(ages),
+        }
     }
 
     /// The value of a node that is the same for all items at all times.

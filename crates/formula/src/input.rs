@@ -31,3 +31,12 @@ pub struct Clock {
     /// The start of the local day in which `now` falls.
     pub midnight: Timestamp,
 }
+
+/// How a score changes while its item does not.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Drift {
+    Never,
+    /// Only at midnight, and as the item passes one of these ages, in seconds.
+    InSteps(Vec<f64>),
+    Steadily,
+}

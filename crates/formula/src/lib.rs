@@ -21,7 +21,7 @@ use hotlist_model::{Kinds, Limits, Result, Zone, limits};
 use serde::Serialize;
 
 use crate::graph::{Graph, NodeId};
-pub use crate::input::{Clock, Input, Span};
+pub use crate::input::{Clock, Drift, Input, Span};
 pub use crate::names::{check_name, free_names};
 pub use crate::operator::is_true;
 pub use crate::param::Param;
@@ -55,6 +55,7 @@ pub struct Formula {
     graph: Graph,
     program: Program,
     terms: Vec<(String, NodeId)>,
+    drift: Drift,
 }
 
 impl Formula {
@@ -62,7 +63,7 @@ impl Formula {
     pub fn compile(text: &str, scope: &Scope) -> Result<Self> {
         limits::check("bytes in a formula", text.len(), scope.limits.formula_bytes)?;
         let parser::Parsed { graph, root, terms } = parser::parse(text, scope)?;
-        Ok(Self { program: Program::new(&graph, root), graph, terms })
+        Ok(Self { program: Program::new(&graph, root), drift: graph.drift(root), graph, terms })
     }
 
     /// What the formula reads of an item, each once.
@@ -72,7 +73,11 @@ impl Formula {
 
     /// Whether a score can change while its item does not.
     pub fn reads_clock(&self) -> bool {
-        self.graph.reads_clock()
+        self.drift != Drift::Never
+    }
+
+    pub fn drift(&self) -> &Drift {
+        &self.drift
     }
 
     /// Scores up to [`BLOCK_ROWS`] items into `out`. `load(i, column)` fills `column`, which is as

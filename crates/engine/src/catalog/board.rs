@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use hotlist_formula::{Formula, Input, Param, Scope, free_names};
+use hotlist_formula::{Drift, Formula, Input, Param, Scope, free_names};
 use hotlist_model::{Duration, Error, Kinds, Limits, Result, Zone, limits};
 use serde::{Deserialize, Serialize};
 
@@ -128,6 +128,10 @@ impl Board {
 
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
         self.formulas().flat_map(Formula::inputs)
+    }
+
+    pub(crate) fn drifts(&self) -> impl Iterator<Item = &Drift> {
+        self.formulas().map(Formula::drift)
     }
 
     /// Whether scores can change with no write.

@@ -73,28 +73,39 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// Hands `each` the pinned members, and those that score at least `floor`. What it returns is
-    /// the floor from then on.
+    /// Hands `each` the pinned members, and the others that may be better than the bar. That is
+    /// whichever place `each` returned last.
     #[inline]
-    fn scan(&self, mut floor: f64, mut each: impl FnMut(usize, Slot, f64, bool) -> f64) {
+    fn scan(&self, mut each: impl FnMut(usize, Slot, f64, bool) -> Option<Place<'a>>) {
+        let floor_of = |bar: Option<Place>| {
+            bar.map_or((f64::MIN, Timestamp::MIN), |bar| {
+                (if bar.pinned { f64::INFINITY } else { bar.score }, bar.published)
+            })
+        };
+        let (mut floor, mut since) = floor_of(None);
         for (shard, Members { pinned, slots }) in self.members.iter().enumerate() {
-            pinned.iter().for_each(|&(slot, score)| floor = each(shard, slot, score, true));
-            // Later slots hold newer items, which tend to be better and so raise the floor early.
-            let words = slots
-                .as_slice()
+            pinned
                 .iter()
-                .zip(self.scores(shard).chunks(Block::BITS as usize))
-                .enumerate()
-                .rev();
-            for (word, (&(mut bits), scores)) in words {
-                if bits.count_ones() > 8 && !scores.iter().rfold(false, |any, &score| any | (score >= floor))
-                {
+                .for_each(|&(slot, score)| (floor, since) = floor_of(each(shard, slot, score, true)));
+            let scores = self.scores(shard).chunks(Block::BITS as usize);
+            let times = self.shards[shard].items.published.written().chunks(Block::BITS as usize);
+            // Later slots hold newer items, which tend to be better and so raise the bar early.
+            for (word, (&(mut bits), (scores, times))) in
+                slots.as_slice().iter().zip(scores.zip(times)).enumerate().rev()
+            {
+                // Most words have nothing to give, and vector code finds that out.
+                let any_reaches = || scores.iter().rfold(false, |any, &score| any | (score >= floor));
+                let any_passes = || scores.iter().rfold(false, |any, &score| any | (score > floor));
+                let any_wins_tie = || times.iter().rfold(false, |any, &time| any | (time >= since));
+                if bits.count_ones() > 8 && !(any_reaches() && (any_passes() || any_wins_tie())) {
                     continue;
                 }
                 while let Some(bit) = bits.checked_ilog2() {
                     bits ^= 1 << bit;
-                    if scores[bit as usize] >= floor {
-                        floor = each(shard, word as Slot * Block::BITS + bit, scores[bit as usize], false);
+                    let score = scores[bit as usize];
+                    if score > floor || (score == floor && times[bit as usize] >= since) {
+                        (floor, since) =
+                            floor_of(each(shard, word as Slot * Block::BITS + bit, score, false));
                     }
                 }
             }
@@ -107,7 +118,7 @@ impl<'a> Pool<'a> {
         let mut best: Vec<Place> = Vec::new();
         // The worst of `count` known members. No member that is worse still is needed.
         let mut bar: Option<Place> = None;
-        self.scan(f64::MIN, |shard, slot, score, pinned| {
+        self.scan(|shard, slot, score, pinned| {
             if (pinned || wanted(shard, slot))
                 && let place = self.place(shard, slot, score, pinned)
                 && bar.is_none_or(|bar| place.order(&bar).is_lt())
@@ -118,7 +129,7 @@ impl<'a> Pool<'a> {
                     best.truncate(count);
                 }
             }
-            bar.map_or(f64::MIN, |bar| if bar.pinned { f64::INFINITY } else { bar.score })
+            bar
         });
         best.sort_unstable_by(Place::order);
         best.truncate(count);

@@ -5,6 +5,7 @@ use hotlist_model::{Kind, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::Slot;
+use super::counters::Counters;
 use super::history::History;
 use crate::column::{Column, grown};
 
@@ -17,7 +18,7 @@ pub struct Counts {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct KindCounts {
-    totals: Column<i64>,
+    totals: Counters,
     /// The time of the latest event that was not an undo, or 0.
     latest: Column<Timestamp>,
     /// The slots that have changed since the boards last asked.
@@ -42,8 +43,7 @@ impl Counts {
             *latest = at.max(*latest);
         }
         if delta != 0 {
-            let total = totals.get_mut(slot);
-            *total = total.saturating_add(delta);
+            totals.add(slot, delta);
             self.history.add(kind, slot, at, delta);
         }
     }
@@ -72,7 +72,7 @@ impl Counts {
         self.totals(kind).map_or(0, |totals| totals.get(slot).max(0))
     }
 
-    pub fn totals(&self, kind: Kind) -> Option<&Column<i64>> {
+    pub fn totals(&self, kind: Kind) -> Option<&Counters> {
         self.kinds.get(kind.index()).map(|counts| &counts.totals)
     }
 

@@ -60,7 +60,7 @@ impl History {
             },
         };
         bucket.tally.add(slot, delta);
-        views.iter_mut().for_each(|view| view.add(bucket, slot, delta));
+        views.iter_mut().for_each(|view| view.add(bucket, std::iter::once((slot, delta))));
     }
 
     /// The bucket for `at`, which is made if need be, unless `at` is too long ago.
@@ -114,8 +114,9 @@ impl History {
         for KindHistory { buckets, views } in &self.kinds {
             into.history_buckets += buckets.iter().map(|bucket| bucket.tally.len()).sum::<usize>();
             into.memory.history += buckets.iter().map(|bucket| bucket.tally.memory_bytes()).sum::<usize>();
-            into.memory.history +=
-                size_of_val(&**buckets) + views.iter().map(View::memory_bytes).sum::<usize>();
+            into.memory.history += size_of_val(&**buckets);
+            // A view has a row for each item, however much or little history there is.
+            into.memory.items += views.iter().map(View::memory_bytes).sum::<usize>();
         }
     }
 }
@@ -126,13 +127,10 @@ impl KindHistory {
             (bucket.start, bucket.width) = grid.bucket(bucket.start);
             bucket.start >= grid.horizon
         });
-        self.buckets.dedup_by(|later, earlier| {
-            let merges = later.start == earlier.start;
-            if merges {
-                earlier.tally.absorb(std::mem::take(&mut later.tally));
-            }
-            merges
-        });
+        for merging in self.buckets.chunk_by_mut(|a, b| a.start == b.start).filter(|same| same.len() > 1) {
+            merging[0].tally = merging.iter().flat_map(|bucket| bucket.tally.iter()).collect();
+        }
+        self.buckets.dedup_by_key(|bucket| bucket.start);
         self.buckets
             .iter_mut()
             .filter(|bucket| bucket.start < second)

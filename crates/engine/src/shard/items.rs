@@ -129,7 +129,9 @@ impl Items {
 
     pub fn blobs(&self) -> Vec<BlobId> {
         let bodies = self.bodies.iter().flat_map(Column::written).filter_map(|&word| NonZeroU64::new(word));
-        bodies.map(|word| BodyId(word).blob()).collect()
+        let mut blobs: Vec<_> = bodies.map(|word| BodyId(word).blob()).collect();
+        blobs.dedup();
+        blobs
     }
 
     /// Creates or changes an item. Gives its slot, and whether its author or channels changed.

@@ -4,6 +4,7 @@
 //! dense columns, and slots never leave it.
 
 mod cache;
+mod counters;
 mod counts;
 mod events;
 mod grid;

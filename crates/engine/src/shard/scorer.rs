@@ -76,9 +76,8 @@ impl<'a> Scorer<'a> {
                     .for_each(|(out, &slot)| *out = items.attribute(index, slot).unwrap_or(0.0));
             }
             Input::Count(named, Span::Lifetime) => {
-                for totals in shared.kinds(named).filter_map(|kind| counts.totals(kind)) {
-                    totals.read(slots, out, |sum, total| *sum += total.max(0) as f64);
-                }
+                let totals = shared.kinds(named).filter_map(|kind| counts.totals(kind));
+                totals.for_each(|totals| totals.add_to(slots, out));
             }
             Input::Count(named, span) => {
                 let views = shared.kinds(named).filter_map(|kind| counts.history.view(kind, span));

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use fixedbitset::{Block, FixedBitSet};
-use hotlist_formula::{BLOCK_ROWS, Input, is_true};
-use hotlist_model::{Kind, Timestamp};
+use hotlist_formula::{BLOCK_ROWS, Drift, Input, is_true};
+use hotlist_model::{Duration, Kind, Timestamp};
 
 use super::{Scorer, Slot};
 use crate::Board;
@@ -23,14 +23,17 @@ pub struct Scores {
     pub listed: FixedBitSet,
     stale: FixedBitSet,
     pub now: Timestamp,
-    /// When the next scheduled item is due, or the next block on an author ends.
+    midnight: Timestamp,
+    /// When the next scheduled item is due, the next block on an author ends, or the next item
+    /// passes an age that the board tests for.
     wake: Timestamp,
 }
 
 impl Scores {
     pub fn new(board: Arc<Board>) -> Self {
         let (listed, stale) = (FixedBitSet::new(), FixedBitSet::new());
-        Self { board, values: Vec::new(), listed, stale, now: Timestamp::MIN, wake: Timestamp::MAX }
+        let (now, midnight) = (Timestamp::MIN, Timestamp::MIN);
+        Self { board, values: Vec::new(), listed, stale, now, midnight, wake: Timestamp::MAX }
     }
 
     pub fn outdate(&mut self, slot: Slot) {
@@ -52,11 +55,16 @@ impl Scores {
         self.listed.grow(slots);
         self.stale.grow(slots);
         self.stale.insert_range(known..);
-        if now != self.now && (self.board.reads_clock() || now >= self.wake || now < self.now) {
+        let has_drifted = |drift: &Drift| match drift {
+            Drift::Never => false,
+            Drift::InSteps(_) => scorer.clock.midnight != self.midnight,
+            Drift::Steadily => true,
+        };
+        if now != self.now && (self.board.drifts().any(has_drifted) || now >= self.wake || now < self.now) {
             self.stale.insert_range(..);
             self.wake = Timestamp::MAX;
         }
-        self.now = now;
+        (self.now, self.midnight) = (now, scorer.clock.midnight);
 
         let mut due = Vec::with_capacity(BLOCK_ROWS + GROUP_WORDS * WORD_SLOTS);
         let mut words = Vec::new();
@@ -100,6 +108,7 @@ impl Scores {
                 times.iter().filter(|&&time| time > self.now).fold(self.wake, |wake, &time| wake.min(time));
             slots = keep(slots, |row| times[row] <= self.now);
         }
+        self.wake = self.wake.min(self.next_step(slots, scorer, times));
         let mut values = [0.0; BLOCK_ROWS];
         for (filter, _) in &self.board.filters {
             scorer.run(filter, slots, &mut values);
@@ -108,6 +117,25 @@ impl Scores {
         scorer.run(&self.board.score, slots, &mut values);
         // Adding zero turns -0 into 0, so that equal scores are equal in every way.
         slots.iter().zip(&values).for_each(|(&slot, value)| self.values[slot as usize] = value + 0.0);
+    }
+
+    /// A time no later than when the next of `slots` passes an age that the board tests for.
+    fn next_step(&self, slots: &[Slot], scorer: &Scorer, published: &mut [Timestamp]) -> Timestamp {
+        /// The test is in seconds, and may round either way.
+        const MARGIN: Duration = Duration(2);
+        /// No item is this old, and sums with it do not overflow.
+        const AGE_MAX: f64 = 1e13;
+        let (published, mut next) = (&mut published[..slots.len()], Timestamp::MAX);
+        for drift in self.board.drifts() {
+            let Drift::InSteps(ages) = drift else { continue };
+            for age in ages.iter().map(|age| Duration((age.clamp(-AGE_MAX, AGE_MAX) * 1000.0) as i64)) {
+                scorer.items.published.read(slots, published, |time, published| *time = published);
+                let passed = self.now - age - MARGIN;
+                let oldest = published.iter().filter(|&&time| time > passed).min();
+                next = oldest.map_or(next, |&time| next.min(time + age - MARGIN));
+            }
+        }
+        next
     }
 }
 

@@ -2,113 +2,163 @@
 
 use std::cell::RefCell;
 
+use fixedbitset::FixedBitSet;
 use hotlist_model::packed;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::Slot;
-use crate::column::grown;
 
-/// Rows of slot and count, eight bytes each. Adding only appends, which misses no cache; rows for
-/// one slot are summed now and then.
-#[derive(Debug, Default, Serialize, Deserialize)]
+/// Rows of slot and count. Adding only appends a loose row, which misses no cache. Now and then
+/// the rows for each slot are summed, and packed into about two bytes.
+#[derive(Debug, Default, Deserialize)]
+#[serde(from = "Stored")]
 pub struct Tally {
+    /// In order of slot: the gap since the slot before, and then the count, both of variable width.
+    packed: Box<[u8]>,
+    packed_rows: usize,
+    loose: Vec<(Slot, i32)>,
+    /// The rare loose rows that need more than 32 bits.
+    large: Vec<(Slot, i64)>,
+}
+
+/// Loose rows are summed when they have grown to this many, and to twice the packed ones.
+const LOOSE_ROWS_MIN: usize = 4096;
+
+impl Tally {
+    pub fn len(&self) -> usize {
+        self.packed_rows + self.loose_rows()
+    }
+
+    fn loose_rows(&self) -> usize {
+        self.loose.len() + self.large.len()
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, slot: Slot, count: i64) {
+        match count.try_into() {
+            Ok(count) => self.loose.push((slot, count)),
+            Err(_) => self.large.push((slot, count)),
+        }
+        if self.loose_rows() >= LOOSE_ROWS_MIN.max(self.packed_rows * 2) {
+            self.sum();
+        }
+    }
+
+    /// It keeps the room of the loose rows, for the next ones.
+    #[cold]
+    fn sum(&mut self) {
+        let summed = self.iter().collect();
+        self.loose.clear();
+        *self = Self { loose: std::mem::take(&mut self.loose), ..summed };
+    }
+
+    /// The rows, of which a slot may have several.
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, i64)> {
+        let (mut bytes, mut slot) = (&*self.packed, 0);
+        let packed = std::iter::from_fn(move || {
+            let (gap, count): (Slot, i64);
+            ((gap, count), bytes) = postcard::take_from_bytes(bytes).ok()?;
+            slot += gap;
+            Some((slot, count))
+        });
+        packed
+            .chain(self.loose.iter().map(|&(slot, count)| (slot, count.into())))
+            .chain(self.large.iter().copied())
+    }
+
+    /// Sums the rows and gives back spare room, for a tally that should get few more.
+    pub fn close(&mut self) {
+        if self.loose_rows() > self.packed_rows / 4 {
+            *self = self.iter().collect();
+        } else if self.loose.capacity() > self.packed_rows / 2 {
+            self.loose.shrink_to_fit();
+        }
+    }
+
+    pub fn renumber(&mut self, moves: &[Option<Slot>]) {
+        *self = self.iter().filter_map(|(slot, count)| Some((moves[slot as usize]?, count))).collect();
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.packed.len() + self.loose.capacity() * size_of::<(Slot, i32)>() + size_of_val(&*self.large)
+    }
+}
+
+/// Where rows are summed. Between uses, every sum is zero.
+#[derive(Default)]
+struct Sums {
+    by_slot: Vec<i64>,
+    used: FixedBitSet,
+    packed: Vec<u8>,
+}
+
+/// Leaves one row for each slot whose count is not zero.
+impl FromIterator<(Slot, i64)> for Tally {
+    fn from_iter<I: IntoIterator<Item = (Slot, i64)>>(rows: I) -> Self {
+        /// The widest gap and the widest count.
+        const ROW_BYTES_MAX: usize = 5 + 10;
+        thread_local!(static SUMS: RefCell<Sums> = RefCell::default());
+        SUMS.with_borrow_mut(|Sums { by_slot, used, packed }| {
+            rows.into_iter().for_each(|(slot, count)| {
+                let slot = slot as usize;
+                if slot >= by_slot.len() {
+                    by_slot.resize(slot + 1, 0);
+                    used.grow(slot + 1);
+                }
+                by_slot[slot] = by_slot[slot].saturating_add(count);
+                used.insert(slot);
+            });
+            packed.resize(packed.len().max(used.count_ones(..) * ROW_BYTES_MAX), 0);
+            let (mut bytes, mut packed_rows, mut last) = (0, 0, 0);
+            for slot in used.ones() {
+                let sum = std::mem::take(&mut by_slot[slot]);
+                if sum != 0 {
+                    let row = ((slot - std::mem::replace(&mut last, slot)) as Slot, sum);
+                    bytes += postcard::to_slice(&row, &mut packed[bytes..]).expect("there is room").len();
+                    packed_rows += 1;
+                }
+            }
+            used.clear();
+            Self { packed: packed[..bytes].into(), packed_rows, ..Self::default() }
+        })
+    }
+}
+
+/// A tally in a checkpoint. It is written summed, so equal counts give equal bytes.
+#[derive(Serialize, Deserialize)]
+struct Stored {
     #[serde(with = "packed")]
     slots: Vec<Slot>,
     #[serde(with = "packed")]
     counts: Vec<i32>,
     /// The rare counts that need more than 32 bits.
     large: Vec<(Slot, i64)>,
-    /// How many rows there were after they were last summed.
+    /// How many of the rows are known to be summed.
     summed: usize,
 }
 
-/// Rows are summed when they have grown to this many, and to four times the last sum.
-const UNSUMMED_ROWS_MIN: usize = 4096;
-
-impl Tally {
-    pub fn len(&self) -> usize {
-        self.slots.len() + self.large.len()
-    }
-
-    #[inline(always)]
-    pub fn add(&mut self, slot: Slot, count: i64) {
-        self.push(slot, count);
-        if self.len() >= UNSUMMED_ROWS_MIN.max(self.summed * 4) {
-            self.sum();
+impl Serialize for Tally {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.loose_rows() > 0 {
+            return self.iter().collect::<Self>().serialize(serializer);
         }
-    }
-
-    #[inline(always)]
-    fn push(&mut self, slot: Slot, count: i64) {
-        match i32::try_from(count) {
+        let summed = self.packed_rows;
+        let (slots, counts) = (Vec::with_capacity(summed), Vec::with_capacity(summed));
+        let mut stored = Stored { slots, counts, large: Vec::new(), summed };
+        self.iter().for_each(|(slot, count)| match count.try_into() {
             Ok(count) => {
-                self.slots.push(slot);
-                self.counts.push(count);
+                stored.slots.push(slot);
+                stored.counts.push(count);
             }
-            Err(_) => self.large.push((slot, count)),
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (Slot, i64)> {
-        let small = self.slots.iter().zip(&self.counts).map(|(&slot, &count)| (slot, count.into()));
-        small.chain(self.large.iter().copied())
-    }
-
-    pub fn absorb(&mut self, other: Self) {
-        self.slots.extend(other.slots);
-        self.counts.extend(other.counts);
-        self.large.extend(other.large);
-        self.summed = 0;
-    }
-
-    /// Sums the rows and gives back spare room, for a tally that should get few more.
-    pub fn close(&mut self) {
-        if self.len() > self.summed + self.summed / 4 {
-            self.sum();
-            self.slots.shrink_to_fit();
-            self.counts.shrink_to_fit();
-        }
-    }
-
-    /// Leaves one row for each slot whose count is not zero.
-    #[inline(never)]
-    fn sum(&mut self) {
-        thread_local! {
-            /// A sum for each slot: all zero between calls.
-            static SUMS: RefCell<Vec<i64>> = RefCell::default();
-        }
-        SUMS.with_borrow_mut(|sums| {
-            self.iter().for_each(|(slot, count)| {
-                let sum = grown(sums, slot as usize);
-                *sum = sum.saturating_add(count);
-            });
-            let large = std::mem::take(&mut self.large);
-            let mut kept = 0;
-            for row in 0..self.slots.len() {
-                let slot = self.slots[row];
-                let sum = std::mem::take(&mut sums[slot as usize]);
-                let small = i32::try_from(sum).inspect_err(|_| self.large.push((slot, sum))).unwrap_or(0);
-                (self.slots[kept], self.counts[kept]) = (slot, small);
-                kept += usize::from(small != 0);
-            }
-            self.slots.truncate(kept);
-            self.counts.truncate(kept);
-            let rest = large.into_iter().map(|(slot, _)| (slot, std::mem::take(&mut sums[slot as usize])));
-            rest.filter(|&(_, sum)| sum != 0).for_each(|(slot, sum)| self.push(slot, sum));
+            Err(_) => stored.large.push((slot, count)),
         });
-        self.summed = self.len();
+        stored.serialize(serializer)
     }
+}
 
-    pub fn renumber(&mut self, moves: &[Option<Slot>]) {
-        let old = std::mem::take(self);
-        old.iter()
-            .filter_map(|(slot, count)| Some((moves[slot as usize]?, count)))
-            .for_each(|(slot, count)| self.push(slot, count));
-        self.close();
-    }
-
-    pub fn memory_bytes(&self) -> usize {
-        (self.slots.capacity() + self.counts.capacity()) * size_of::<Slot>() + size_of_val(&*self.large)
+impl From<Stored> for Tally {
+    fn from(Stored { slots, counts, large, .. }: Stored) -> Self {
+        slots.into_iter().zip(counts.into_iter().map(i64::from)).chain(large).collect()
     }
 }
 
@@ -117,16 +167,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sums_survive_crossing_32_bits_either_way() {
+    fn sums_survive_crossing_32_bits_either_way_and_a_checkpoint() {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut tally, mut expected) = (Tally::default(), [0; 50]);
-        for _ in 0..20_000 {
-            let (slot, count) = (random.u32(..50), random.i64(..) >> random.u32(28..64));
-            tally.add(slot, count);
+        for step in 0..20_000 {
+            let shift = random.u32(if step < 5000 { 28 } else { 33 }..64);
+            let (slot, count) = (random.u32(..50), random.i64(..) >> shift);
+            tally.add(slot * 100, count);
             expected[slot as usize] += count;
         }
+        let stored: Tally = postcard::from_bytes(&postcard::to_stdvec(&tally).unwrap()).unwrap();
         tally.close();
-        assert!(tally.len() <= 50 && tally.iter().all(|(slot, count)| expected[slot as usize] == count));
-        assert_eq!(tally.iter().map(|(_, count)| count).sum::<i64>(), expected.iter().sum::<i64>());
+        for tally in [tally, stored] {
+            assert!(tally.iter().eq((0..).step_by(100).zip(expected)));
+        }
     }
 }

@@ -6,6 +6,7 @@ use hotlist_model::{Duration, Timestamp};
 
 use super::Slot;
 use super::cache::UNREAD_LIFE;
+use super::counters::Counters;
 use super::grid::{Grid, window_start};
 use super::history::Bucket;
 use crate::column::Column;
@@ -19,7 +20,14 @@ pub struct View {
     /// A decay weighs events as of this time, and is scaled to the present when it is read.
     weighed_at: Timestamp,
     read_at: Timestamp,
-    sums: Column<f64>,
+    sums: Sums,
+}
+
+#[derive(Debug)]
+enum Sums {
+    Plain(Counters),
+    /// With its half-life.
+    Decayed(Column<f64>, Duration),
 }
 
 /// A decay is rebuilt after this many half-lives, before new weights drown the old in rounding.
@@ -28,9 +36,12 @@ const HALF_LIVES_MAX: i64 = 16;
 impl View {
     pub fn new(span: Span, buckets: &[Bucket], clock: Clock) -> Self {
         let from = start(span, clock);
-        let mut view =
-            Self { span, from, weighed_at: clock.now, read_at: clock.now, sums: Column::default() };
-        buckets.iter().for_each(|bucket| view.add_bucket(bucket, 1.0));
+        let sums = match span {
+            Span::Decayed(half_life) => Sums::Decayed(Column::default(), half_life),
+            _ => Sums::Plain(Counters::default()),
+        };
+        let mut view = Self { span, from, weighed_at: clock.now, read_at: clock.now, sums };
+        buckets.iter().for_each(|bucket| view.add(bucket, bucket.tally.iter()));
         view
     }
 
@@ -49,43 +60,37 @@ impl View {
         if rebuild || self.from < grid.horizon || grid.bucket(self.from).0 != self.from {
             *self = Self::new(self.span, buckets, clock);
         } else if from > self.from {
-            buckets
-                .iter()
-                .take_while(|bucket| bucket.start < from)
-                .for_each(|bucket| self.add_bucket(bucket, -1.0));
+            for bucket in buckets.iter().take_while(|bucket| bucket.start < from) {
+                self.add(bucket, bucket.tally.iter().map(|(slot, count)| (slot, count.saturating_neg())));
+            }
             self.from = from;
         }
         self.read_at = self.read_at.max(clock.now);
     }
 
-    fn weight(&self, bucket: &Bucket) -> f64 {
-        match self.span {
-            _ if bucket.start + bucket.width <= self.from => 0.0,
-            Span::Decayed(half_life) => {
-                halved(self.weighed_at - (bucket.start + Duration(bucket.width.0 / 2)), half_life)
+    /// Adds counts that lie in `bucket`, unless that is before the view begins.
+    #[inline]
+    pub fn add(&mut self, bucket: &Bucket, rows: impl Iterator<Item = (Slot, i64)>) {
+        match &mut self.sums {
+            _ if bucket.start + bucket.width <= self.from => {}
+            Sums::Plain(sums) => rows.for_each(|(slot, count)| sums.add(slot, count)),
+            Sums::Decayed(sums, half_life) => {
+                let weight =
+                    halved(self.weighed_at - (bucket.start + Duration(bucket.width.0 / 2)), *half_life);
+                rows.for_each(|(slot, count)| *sums.get_mut(slot) += weight * count as f64);
             }
-            _ => 1.0,
         }
-    }
-
-    fn add_bucket(&mut self, bucket: &Bucket, sign: f64) {
-        let weight = sign * self.weight(bucket);
-        if weight != 0.0 {
-            bucket.tally.iter().for_each(|(slot, count)| *self.sums.get_mut(slot) += weight * count as f64);
-        }
-    }
-
-    pub fn add(&mut self, bucket: &Bucket, slot: Slot, delta: i64) {
-        *self.sums.get_mut(slot) += self.weight(bucket) * delta as f64;
     }
 
     /// Adds the count of each of `slots` at `now` to `out`.
     pub fn load(&self, slots: &[Slot], now: Timestamp, out: &mut [f64]) {
-        let scale = match self.span {
-            Span::Decayed(half_life) => halved(now - self.weighed_at, half_life),
-            _ => 1.0,
-        };
-        self.sums.read(slots, out, |out, sum| *out += sum.max(0.0) * scale);
+        match &self.sums {
+            Sums::Plain(sums) => sums.add_to(slots, out),
+            Sums::Decayed(sums, half_life) => {
+                let scale = halved(now - self.weighed_at, *half_life);
+                sums.read(slots, out, |out, sum| *out += sum.max(0.0) * scale);
+            }
+        }
     }
 
     pub fn is_read(&self, now: Timestamp) -> bool {
@@ -93,7 +98,10 @@ impl View {
     }
 
     pub fn memory_bytes(&self) -> usize {
-        self.sums.memory_bytes()
+        match &self.sums {
+            Sums::Plain(sums) => sums.memory_bytes(),
+            Sums::Decayed(sums, _) => sums.memory_bytes(),
+        }
     }
 }
 

@@ -37,7 +37,7 @@ fn batch(events: &[Event]) -> Events {
     rows.collect()
 }
 
-fn boards() -> [(&'static str, BoardSpec); 5] {
+fn boards() -> [(&'static str, BoardSpec); 6] {
     let (spec, some) = (BoardSpec::formula, NonZeroU32::new);
     [
         ("totals", BoardSpec { pins: true, ..spec("like - dislike + 2 * comment + view / favorite") }),
@@ -54,6 +54,13 @@ fn boards() -> [(&'static str, BoardSpec); 5] {
                 then: Some("capped".into()),
                 pins: true,
                 ..spec("view")
+            },
+        ),
+        (
+            "steps",
+            BoardSpec {
+                filter: Some("age <= 3h".into()),
+                ..spec("view + 100 * published_today + 1000 * (age < 1m)")
             },
         ),
         ("decays", spec("decayed(like, 6h)")),
@@ -166,6 +173,12 @@ impl World {
                     let today: f64 = (0..5).map(|kind| since(Kind(kind), midnight)).sum();
                     (views + 10.0 * likes + 100.0 * comments + 1000.0 * today, true)
                 }
+                "steps" => {
+                    let published = self.model.items[item].published;
+                    let (today, recent) = (published >= midnight, now - published < Duration::minutes(1));
+                    let bonus = 100.0 * f64::from(today) + 1000.0 * f64::from(recent);
+                    (total(Kind::VIEW) + bonus, now - published <= Duration::hours(3))
+                }
                 "capped" => (total(Kind::LIKE), true),
                 _ => (total(Kind::VIEW), total(Kind::LIKE) > 0.0),
             }
@@ -188,7 +201,7 @@ impl World {
     }
 
     fn compare_one_list(&mut self) {
-        let board = boards()[self.random.usize(..4)].0;
+        let board = boards()[self.random.usize(..5)].0;
         let channels: Vec<_> =
             (0..self.random.u8(..3)).map(|n| ["0", "名1"][usize::from(n)].to_owned()).collect();
         let expected = self.expected(board, &channels);
@@ -304,6 +317,24 @@ fn two_half_engines_merged_equal_one() {
             );
         }
     });
+}
+
+#[test]
+fn an_item_leaves_a_board_in_the_very_millisecond_that_it_is_too_old() {
+    let mut driver = Driver::new();
+    let posted = |id: u64| ItemPatch {
+        published_at: Change::Set(START - Duration(id as i64)),
+        ..ItemPatch::new(id.into())
+    };
+    driver.items((0..5).map(posted).collect());
+    driver.board("young", BoardSpec { filter: Some("age < 1s".into()), ..BoardSpec::formula("1") }).unwrap();
+    for elapsed in [0].into_iter().chain(990..1003) {
+        driver.now = START + Duration(elapsed);
+        assert_eq!(
+            driver.list("young", ListQuery::default()).unwrap().total as i64,
+            (1000 - elapsed).clamp(0, 5)
+        );
+    }
 }
 
 /// Few items reach one shard in the tests above. Here one has thousands, in many pages of votes.

@@ -1,4 +1,4 @@
-use hotlist_formula::{Param, check_name, free_names};
+use hotlist_formula::{Drift, Param, check_name, free_names};
 use hotlist_model::{Code, Zone};
 
 use super::*;
@@ -52,6 +52,24 @@ fn only_some_formulas_read_the_clock() {
         assert!(compile(text).unwrap().reads_clock(), "{text}");
     }
     assert!(!compile("like + published + last(like) + date('2020-01-01')").unwrap().reads_clock());
+}
+
+#[test]
+fn a_formula_that_only_tests_the_age_changes_in_steps() {
+    let drift = |text| compile(text).unwrap().drift().clone();
+    assert_eq!(drift("like * if(published_today, 3, 1)"), Drift::InSteps(Vec::new()));
+    assert_eq!(drift("like * (age <= 1h) + (1m > now - published)"), Drift::InSteps(vec![3600.0, 60.0]));
+    for text in [
+        "age",
+        "age < like",
+        "(age < 1h) * age",
+        "age / 2 < 1h",
+        "now < 5",
+        "age == 1h",
+        "like[1h] * (age < 1h)",
+    ] {
+        assert_eq!(drift(text), Drift::Steadily, "{text}");
+    }
 }
 
 #[test]
