@@ -1,8 +1,8 @@
 //! The priority queues of hotlist: lanes and leases.
 //!
 //! [`Queues`] is a pure function of the [`Command`]s applied to it. It reads no clock: whatever has
-//! fallen due is done at the start of the next command. All its collections are persistent, so a
-//! clone shares them, and a checkpoint or a slow read works on a clone in another thread.
+//! fallen due is done at the start of the next command. A clone shares its collections, so it
+//! is cheap, and a checkpoint or a slow read works on a clone in another thread.
 
 mod command;
 mod dead;

@@ -8,13 +8,14 @@
 //! A delayed run wakes as a whole, and meanwhile its messages keep places in their keys' lines. A
 //! delayed fan-out keeps none, or tomorrow's push would hold up all its keys today.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use hashbrown::DefaultHashBuilder;
 use hotlist_model::Timestamp;
-use imbl::shared_ptr::DefaultSharedPtr;
-use imbl::{GenericHashMap, OrdMap, OrdSet};
+use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Key;
@@ -25,8 +26,12 @@ use crate::run::Run;
 const PARKED_BYTES: usize = 350;
 const LINE_BYTES: usize = 60;
 const KEY_BYTES: usize = 120;
+/// The room of a few full leases is kept for the next ones.
+const KEYS_CAPACITY_MIN: usize = 1 << 14;
 
-type Keys = GenericHashMap<Key, KeyState, DefaultHashBuilder, DefaultSharedPtr>;
+/// Every message passes through this table, so it is a plain one. A change copies it whole if a
+/// clone of the queue is alive just then.
+type Keys = Arc<HashMap<Key, KeyState, DefaultHashBuilder>>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Waiting {
@@ -214,7 +219,7 @@ impl Waiting {
 
     /// Changes what is known of `key`, and brings its offer up to date.
     fn change_key(&mut self, key: &Key, change: impl FnOnce(&mut KeyState)) {
-        let mut state = self.keys.remove(key).unwrap_or_default();
+        let mut state = Arc::make_mut(&mut self.keys).remove(key).unwrap_or_default();
         change(&mut state);
         let offer = if state.leased || state.in_line == 0 { None } else { self.best_of(key) };
         if offer != state.offer {
@@ -222,7 +227,9 @@ impl Waiting {
             self.ready.extend(offer);
         }
         if state.leased || state.in_line > 0 {
-            self.keys.insert(key.clone(), KeyState { offer, ..state });
+            Arc::make_mut(&mut self.keys).insert(key.clone(), KeyState { offer, ..state });
+        } else if self.keys.capacity() > KEYS_CAPACITY_MIN.max(self.keys.len() * 8) {
+            Arc::make_mut(&mut self.keys).shrink_to_fit();
         }
     }
 
@@ -252,17 +259,16 @@ impl Waiting {
             return Some(0);
         };
         let (shared, lined) = (self.shared.get(&id).map(|shared| &shared.body), run.lined);
-        let (before, mut held_up) = (run.len(), None);
+        let (keys, before, mut held_up) = (Arc::make_mut(&mut self.keys), run.len(), None);
         while room.is_left() && run.len() > 0 {
             let (message, freed) = run.pop();
             self.bytes -= freed;
-            if let Some(key) = &message.key
-                && let Some(known) =
-                    self.keys.insert(key.clone(), KeyState { leased: true, ..<_>::default() })
-            {
-                self.keys.insert(key.clone(), known);
-                held_up = Some(message);
-                break;
+            if let Some(key) = &message.key {
+                let Entry::Vacant(free) = keys.entry(key.clone()) else {
+                    held_up = Some(message);
+                    break;
+                };
+                free.insert(KeyState { leased: true, ..KeyState::default() });
             }
             let body = message.body.as_ref().or(shared).cloned().unwrap_or_default();
             room.fill(&body);

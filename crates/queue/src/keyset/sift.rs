@@ -1,5 +1,7 @@
 //! Turns the pieces of an upload into sorted chunks.
 
+use std::ops::Range;
+
 use hotlist_model::{Id, Ids};
 use rayon::prelude::*;
 
@@ -12,12 +14,32 @@ const STEP_PARTS: usize = 8;
 /// A piece of a fan-out's keys, less the blocked ones, split by part.
 pub struct Sifted {
     /// The parts of the integers, then those of the texts. A text's word also holds its length.
-    words: Vec<u64>,
+    words: Words,
     starts: Vec<u32>,
     /// The texts, in the order of their words.
     text: String,
     text_starts: Vec<u32>,
     pub(crate) blocked: u64,
+}
+
+/// Words less their part. The first use of memory is a third of what a large fan-out costs, and
+/// this halves it for ids of up to 40 bits.
+struct Words {
+    low: Vec<u32>,
+    /// Empty if all are zero.
+    middle: Vec<u32>,
+}
+
+impl Words {
+    fn new(words: &[u64]) -> Self {
+        let middles = words.iter().map(|word| ((word % (1 << PART_SHIFT)) >> u32::BITS) as u32);
+        let middle = if middles.clone().fold(0, |all, middle| all | middle) == 0 {
+            Vec::new()
+        } else {
+            middles.collect()
+        };
+        Self { low: words.iter().map(|&word| word as u32).collect(), middle }
+    }
 }
 
 impl Sifted {
@@ -53,19 +75,31 @@ impl Sifted {
             text_starts.push(text.len() as u32);
         }
         text.shrink_to_fit();
-        Self { blocked: (ids.len() - words.len()) as u64, words, starts, text, text_starts }
+        Self {
+            blocked: (ids.len() - words.len()) as u64,
+            words: Words::new(&words),
+            starts,
+            text,
+            text_starts,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.words.len()
+        self.words.low.len()
     }
 
-    pub fn memory_bytes(&self) -> usize {
-        size_of_val(&self.words[..]) + self.text.len() + 3 * PARTS * size_of::<u32>()
+    fn rows(&self, part: usize) -> Range<usize> {
+        self.starts[part] as usize..self.starts[part + 1] as usize
     }
 
-    fn words(&self, part: usize) -> &[u64] {
-        &self.words[self.starts[part] as usize..self.starts[part + 1] as usize]
+    fn copy_words(&self, part: usize, out: &mut Vec<u64>) {
+        let (Words { low, middle }, start, top) = (&self.words, out.len(), (part as u64) << PART_SHIFT);
+        out.extend(low[self.rows(part)].iter().map(|&low| top | u64::from(low)));
+        let middle = middle.get(self.rows(part)).unwrap_or_default();
+        out[start..]
+            .iter_mut()
+            .zip(middle)
+            .for_each(|(word, &middle)| *word |= u64::from(middle) << u32::BITS);
     }
 
     /// The distinct keys of all `pieces`, in order. Each step sorts a few parts on all cores, so the
@@ -73,7 +107,7 @@ impl Sifted {
     pub(crate) fn merge(pieces: &[Self]) -> impl Iterator<Item = Vec<Chunk>> {
         let mut sorters: Vec<_> = (0..rayon::current_num_threads()).map(|_| Sorter::default()).collect();
         let mut parts =
-            (0..2 * PARTS).filter(|&part| pieces.iter().any(|piece| !piece.words(part).is_empty()));
+            (0..2 * PARTS).filter(|&part| pieces.iter().any(|piece| !piece.rows(part).is_empty()));
         std::iter::from_fn(move || {
             let step: Vec<_> = parts.by_ref().take(STEP_PARTS * sorters.len()).collect();
             let sort = |(parts, sorter): (&[usize], &mut Sorter)| -> Vec<Chunk> {
@@ -103,7 +137,7 @@ struct Sorter {
 impl Sorter {
     fn integers(&mut self, pieces: &[Sifted], part: usize) -> Vec<Chunk> {
         self.words.clear();
-        pieces.iter().for_each(|piece| self.words.extend_from_slice(piece.words(part)));
+        pieces.iter().for_each(|piece| piece.copy_words(part, &mut self.words));
         self.sort();
         self.words.dedup();
         self.words.chunks(CHUNK_KEYS).map(Chunk::of_words).collect()
@@ -117,8 +151,10 @@ impl Sorter {
             text.push_str(
                 &piece.text[piece.text_starts[part] as usize..piece.text_starts[part + 1] as usize],
             );
-            for (hash, length) in piece.words(PARTS + part).iter().copied().map(split) {
-                self.words.push(hash | self.words.len() as u64);
+            piece.copy_words(PARTS + part, &mut self.words);
+            for (word, place) in self.words[bounds.len() - 1..].iter_mut().zip(bounds.len() as u64 - 1..) {
+                let (hash, length) = split(*word);
+                *word = hash | place;
                 end += length;
                 bounds.push(end);
             }
