@@ -141,7 +141,7 @@ fn a_blocklist_is_loaded_in_bulk_and_answers_exactly() {
         [true, false, false, true, false, true]
     );
 
-    assert_refused(server.post("/v1/blocklists/sms", json!({"add": [8, 1.5]})), 400, &["add[1]"]);
+    assert_refused(server.post("/v1/blocklists/sms", json!({"add": [8, 1.5]})), 400, &["add: row 2"]);
     assert_refused(server.post("/v1/blocklists/sms", json!({"add": [8], "purge": true})), 400, &["purge"]);
     assert!(!blocked("8"));
 }

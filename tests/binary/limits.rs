@@ -91,3 +91,23 @@ fn a_full_state_refuses_growth_and_still_reads_hides_and_deletes() {
     server.delete("/v1/items/2").ok();
     assert_eq!(server.get("/v1/boards/hot/items").ok()["total"], 9998);
 }
+
+#[test]
+fn an_upload_that_would_outgrow_the_memory_is_refused_as_it_comes() {
+    let server = server("[limits]\nstate_bytes = 2_000_000\n[queues.push]");
+    let ids = Value::from_iter(0..400_000);
+    let needs = ["memory that is left"];
+    assert_refused(server.post("/v1/blocklists/actors", json!({"add": ids})), 507, &needs);
+    assert_refused(server.post("/v1/queues/push/messages", json!({"keys": ids, "body": 1})), 507, &needs);
+    server.post("/v1/blocklists/actors", json!({"remove": [2], "ttl": "1h", "add": [1, 2]})).ok();
+    assert_eq!(server.get("/v1/blocklists").ok()["blocklists"][0], json!({"name": "actors", "size": 1}));
+}
+
+#[test]
+fn short_rows_count_toward_the_bytes_in_flight_as_they_are_held() {
+    let server = server("[limits]\nin_flight_bytes = 100_000");
+    let send = || server.post_bytes("/v1/items", "text/csv", format!("id\n{}", "1\n".repeat(1000)));
+    send().ok();
+    let _stalled = begin_upload(&server, 70_000, 60_000);
+    wait_for("the upload to hold its bytes", || (send().status == 429).then_some(()));
+}

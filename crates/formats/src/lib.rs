@@ -18,6 +18,7 @@ mod arrow;
 mod cell;
 mod csv;
 mod decoder;
+mod envelope;
 mod file;
 mod json;
 mod layout;

@@ -2,15 +2,18 @@
 
 use std::io::Read;
 
-use hotlist_model::{Error, Ids, Limits, Message, Result};
+use hotlist_model::{Error, Ids, Message, Result};
 
 use crate::cell::Cell;
+use crate::envelope::{find_list, next_list, rest};
 use crate::json::{self, Cursor, Framing};
 use crate::layout::{Layout, Origin};
 use crate::stream::{PIECE_BYTES, Stream};
-use crate::table::{IdTable, MessageField, MessageTable, Table, check_rows};
+use crate::table::{MessageField, MessageTable, Table};
 use crate::text::{self, Window};
 use crate::{Decoder, Format};
+
+const LISTS: [&str; 2] = ["keys", "messages"];
 
 pub enum Sending {
     Messages(Vec<Message>),
@@ -37,7 +40,7 @@ impl Decoder<'_> {
             // A short list of messages is read where it lies, with no window to copy it into.
             if start.len() <= PIECE_BYTES.min(self.limits.request_bytes as usize) && query.is_empty() {
                 let text = text::decode(&start, self.media.encoding)?;
-                if let list @ (None | Some(("messages", _))) = find_list(&text) {
+                if let list @ (None | Some(("messages", _))) = find_list(&text, &LISTS) {
                     return self.listed(&text, list);
                 }
             }
@@ -79,17 +82,10 @@ impl Decoder<'_> {
         each: impl FnMut(Ids) -> Result<()>,
     ) -> Result<Sending> {
         let request_bytes = self.limits.request_bytes;
-        let list = loop {
-            let list = find_list(&window.text);
-            if list.is_some() || window.ended {
-                break list;
-            }
-            grow(&mut window, request_bytes)?;
-        };
-        if let Some(("keys", start)) = list {
-            let before = window.take(start);
-            self.keys(&mut window, each)?;
-            return self.around_keys(query, &(before + "[]" + &rest(window, request_bytes)?));
+        let list = next_list(&mut window, &LISTS, request_bytes)?;
+        if let Some(keys @ ("keys", _)) = list {
+            self.take_ids(&mut window, keys, "key", each)?;
+            return self.around_keys(query, &rest(window, request_bytes)?);
         }
         if let Some((name, _)) = query.first() {
             return Err(Error::invalid(format!(
@@ -116,45 +112,6 @@ impl Decoder<'_> {
         Ok(Sending::Messages(table.finish()))
     }
 
-    /// Reads the array with which `window` starts, and leaves it what follows.
-    fn keys(&self, window: &mut Window<impl Read>, mut each: impl FnMut(Ids) -> Result<()>) -> Result<()> {
-        let Limits { request_bytes, stream_bytes, stream_ids, .. } = *self.limits;
-        let (mut count, mut first) = (0, true);
-        loop {
-            let (mut length, mut last, inside) = (0, false, i64::from(first));
-            for (at, mark, depth) in json::marks(&window.text) {
-                if depth < inside {
-                    (length, last) = (at + 1, true);
-                    break;
-                } else if mark == b',' && depth == inside {
-                    length = at;
-                }
-            }
-            if !last && window.ended {
-                (length, last) = (window.text.len(), true);
-            }
-            if length > 0 || last {
-                let (mut table, framing) = (IdTable::new(*self, "key"), Framing::Elements { first, last });
-                json::read(&mut table, &window.take(length), framing, Origin::Request, count + 1, u64::MAX)
-                    .map_err(|error| error.at("keys"))?;
-                let ids = table.finish();
-                (count, first) = (count + ids.len(), false);
-                check_rows(count, stream_ids)?;
-                each(ids)?;
-            }
-            if last {
-                return Ok(());
-            }
-            if window.text.len() as u64 > request_bytes {
-                return Err(text::too_large("a key (is a quote left open?)", request_bytes));
-            }
-            window.extend(PIECE_BYTES.max(window.text.len()), count + 1)?;
-            if window.bytes_read > stream_bytes {
-                return Err(text::too_large("a stream", stream_bytes));
-            }
-        }
-    }
-
     /// The rest of a fan-out, from its `object` with the keys taken out.
     fn around_keys(&self, query: &[(&str, Cell)], object: &str) -> Result<Sending> {
         let (mut cursor, mut members) = (Cursor::new(object, self.limits.json_depth), Vec::new());
@@ -170,15 +127,6 @@ impl Decoder<'_> {
         }
         self.shared_message(&fields).map(Sending::FanOut)
     }
-}
-
-/// The first member of an object that is a list named `keys` or `messages`, and where it starts.
-fn find_list(object: &str) -> Option<(&'static str, usize)> {
-    json::marks(object).filter(|&(_, mark, depth)| mark == b'[' && depth == 2).find_map(|(at, ..)| {
-        let before = object[..at].trim_end().strip_suffix(':')?.trim_end().strip_suffix('"')?;
-        let name = before.rsplit_once('"')?.1;
-        ["keys", "messages"].into_iter().find(|list| *list == name).map(|list| (list, at))
-    })
 }
 
 /// Every field of a message is optional, so this keeps a slip from being sent as an empty one.
@@ -198,24 +146,9 @@ fn single_message(object: &str) -> Result<&str> {
     }
 }
 
-/// Doubles the window, so that it is not searched again and again.
-fn grow(window: &mut Window<impl Read>, bytes_max: u64) -> Result<()> {
-    if window.text.len() as u64 > bytes_max {
-        return Err(text::too_large("a request", bytes_max));
-    }
-    window.extend(PIECE_BYTES.max(window.text.len()), 1)
-}
-
-fn rest(mut window: Window<impl Read>, bytes_max: u64) -> Result<String> {
-    while !window.ended || window.text.len() as u64 > bytes_max {
-        grow(&mut window, bytes_max)?;
-    }
-    Ok(window.text)
-}
-
 #[cfg(test)]
 mod tests {
-    use hotlist_model::{Kinds, Priority};
+    use hotlist_model::{Kinds, Limits, Priority};
 
     use super::*;
     use crate::MediaType;

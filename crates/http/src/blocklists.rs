@@ -1,14 +1,13 @@
 //! The routes under `/v1/blocklists`.
 
-use std::fmt;
 use std::io::BufRead;
 
 use axum::Json;
 use axum::extract::State;
 use hotlist_formats::Decoder;
 use hotlist_model::{Duration, Error, Ids, OwnedId, Result, limits};
-use hotlist_node::{BlocklistChange, BlocklistSize};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use hotlist_node::{BlocklistChange, BlocklistSize, Holding};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
@@ -18,7 +17,8 @@ use crate::openapi::{Binary, RowsQuery, SentId};
 use crate::request::{Format, Path, Query, Streamed, from_json};
 use crate::{App, Routes};
 
-const CHUNK_IDS: usize = 1 << 16;
+/// An id is held as it came and as it is logged, and then takes twice that in the list.
+const COPIES: usize = 4;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -30,60 +30,50 @@ pub fn routes() -> Routes {
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 struct BlocklistEdit {
-    #[serde(deserialize_with = "chunks")]
     #[schema(value_type = Vec<SentId>)]
-    add: Vec<Ids>,
-    #[serde(deserialize_with = "chunks")]
+    add: Vec<OwnedId>,
     #[schema(value_type = Vec<SentId>)]
-    remove: Vec<Ids>,
+    remove: Vec<OwnedId>,
     /// For `actors`: also withdraws the once-per-actor events of those added.
     purge: bool,
     /// How long those added stay blocked. The default is until they are removed.
     ttl: Option<Duration>,
 }
 
-/// Reads an array of ids straight into columns.
-fn chunks<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Ids>, D::Error> {
-    struct Visitor;
-    impl<'de> de::Visitor<'de> for Visitor {
-        type Value = Vec<Ids>;
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("an array of ids")
-        }
-        fn visit_seq<A: de::SeqAccess<'de>>(self, mut array: A) -> Result<Vec<Ids>, A::Error> {
-            let mut chunks: Vec<Ids> = Vec::new();
-            while let Some(id) = array.next_element::<OwnedId>()? {
-                match chunks.last_mut().filter(|chunk| chunk.len() < CHUNK_IDS) {
-                    Some(chunk) => chunk.push(id.id()),
-                    None => chunks.push([id.id()].into_iter().collect()),
-                }
-            }
-            Ok(chunks)
-        }
-    }
-    deserializer.deserialize_seq(Visitor)
+/// A request's ids, in chunks.
+struct Chunks {
+    add: Vec<Ids>,
+    remove: Vec<Ids>,
+    holding: Holding,
 }
 
-impl BlocklistEdit {
+impl Chunks {
+    fn push(&mut self, remove: bool, ids: Ids) -> Result<()> {
+        self.holding.take(ids.memory_bytes() * COPIES)?;
+        let chunks = if remove { &mut self.remove } else { &mut self.add };
+        chunks.extend(Some(ids).filter(|ids| !ids.is_empty()));
+        Ok(())
+    }
+
     /// Reads a JSON object, or else rows of ids that are all added or all removed.
-    fn read(decoder: Decoder, mut body: &mut dyn BufRead, remove: bool) -> Result<Self> {
+    fn read(&mut self, decoder: Decoder, body: &mut dyn BufRead, remove: bool) -> Result<BlocklistEdit> {
         let first = body.fill_buf().map_err(Error::invalid)?.trim_ascii_start().first();
-        if decoder.media.format == hotlist_formats::Format::Json && first.is_none_or(|&byte| byte == b'{') {
-            return match first {
-                Some(_) if remove => {
-                    Err(Error::invalid("?remove is for rows of ids; an object lists them under `remove`"))
-                }
-                Some(_) => from_json(serde_json::Deserializer::from_reader(std::io::BufReader::new(body))),
-                None => Ok(Self::default()),
-            };
+        match (decoder.media.format, first) {
+            (hotlist_formats::Format::Json, None) => Ok(BlocklistEdit::default()),
+            (hotlist_formats::Format::Json, Some(b'{')) if remove => {
+                Err(Error::invalid("?remove is for rows of ids; an object lists them under `remove`"))
+            }
+            (hotlist_formats::Format::Json, Some(b'{')) => {
+                let rest = decoder
+                    .id_lists(&["add", "remove"], body, |list, ids| self.push(list == "remove", ids))?;
+                let edit: BlocklistEdit = from_json(rest.as_bytes())?;
+                // They are empty by now, unless their names were written with escapes.
+                self.push(false, edit.add.iter().map(OwnedId::id).collect())?;
+                self.push(true, edit.remove.iter().map(OwnedId::id).collect())?;
+                Ok(edit)
+            }
+            _ => decoder.ids("id", body, |ids| self.push(remove, ids)).map(|()| BlocklistEdit::default()),
         }
-        let mut edit = Self::default();
-        let chunks = if remove { &mut edit.remove } else { &mut edit.add };
-        decoder.ids("id", &mut body, |ids| {
-            chunks.push(ids);
-            Ok(())
-        })?;
-        Ok(edit)
     }
 }
 
@@ -116,11 +106,13 @@ async fn change_blocklist(
     let (remove, purge, ttl) = (query.flag("remove")?, query.flag("purge")?, query.one("ttl")?);
     query.finish()?;
     let (node, idempotency) = (app.node.clone(), request.idempotency);
-    let edit = request
-        .read(&app, move |body| format.decode(&node, |decoder| BlocklistEdit::read(decoder, body, remove)))
-        .await?;
+    let mut chunks = Chunks { add: Vec::new(), remove: Vec::new(), holding: node.holding() };
+    let read = request.read(&app, move |body| {
+        format.decode(&node, |decoder| chunks.read(decoder, body, remove)).map(|edit| (edit, chunks))
+    });
+    let (edit, chunks) = read.await?;
 
-    let accepted = edit.add.iter().chain(&edit.remove).map(Ids::len).sum();
+    let accepted = chunks.add.iter().chain(&chunks.remove).map(Ids::len).sum();
     limits::check("ids", accepted, app.node.limits().stream_ids)?;
     let change = || BlocklistChange {
         list: list.clone(),
@@ -128,8 +120,8 @@ async fn change_blocklist(
         ttl: edit.ttl.or(ttl),
         ..<_>::default()
     };
-    let mut changes: Vec<_> = (edit.add.into_iter().map(|add| BlocklistChange { add, ..change() }))
-        .chain(edit.remove.into_iter().map(|remove| BlocklistChange { remove, ..change() }))
+    let mut changes: Vec<_> = (chunks.add.into_iter().map(|add| BlocklistChange { add, ..change() }))
+        .chain(chunks.remove.into_iter().map(|remove| BlocklistChange { remove, ..change() }))
         .collect();
     if changes.is_empty() {
         changes.push(change());

@@ -3,6 +3,7 @@
 mod access;
 mod blocklists;
 mod boards;
+mod connection;
 mod console;
 mod error;
 mod events;
@@ -16,7 +17,6 @@ mod request;
 mod server;
 mod settings;
 mod shortcut;
-mod timer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -69,8 +69,9 @@ pub async fn serve(
     let open_streams = Budget::new(limits.open_streams, "open streams");
     let shortcuts = Shortcuts::default();
     let app = Arc::new(Context { node, options, bytes_in_flight, open_streams, shortcuts, closing });
-    server::run(listener, router().with_state(app.clone()), app).await;
-    Ok(())
+    server::run(listener, router().with_state(app.clone()), app)
+        .await
+        .map_err(|error| Code::Unavailable.error(error))
 }
 
 fn router() -> Router<App> {

@@ -25,6 +25,8 @@ pub const CAP_RUN: usize = 30;
 /// How long a write's `Idempotency-Key` is remembered, unless it is pushed out by newer ones.
 pub const RECEIPT_LIFE: Duration = Duration::days(1);
 pub const RECEIPTS_MAX: usize = 10_000_000;
+/// A clock that jumps further than this is in doubt. NTP's corrections are far smaller.
+pub const CLOCK_STEP_MAX: Duration = Duration::minutes(1);
 /// A larger transaction would hold up the small writes behind it.
 pub const TRANSACTION_BYTES: usize = 1 << 20;
 

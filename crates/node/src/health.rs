@@ -41,7 +41,7 @@ struct Seen {
 pub struct Status {
     pub version: &'static str,
     pub ready: bool,
-    /// Why the node is not ready, or refuses to grow.
+    /// Why the node is not ready, refuses to grow, or does not go by its clock.
     pub problem: Option<String>,
     /// For how long lists could not be refreshed.
     pub staleness_seconds: f64,
@@ -105,27 +105,32 @@ impl Health {
     }
 }
 
-/// The machine's memory, or the container's if that is less.
+/// The machine's memory, or the container's or the process's limit if that is less.
 fn memory_bytes() -> u64 {
-    let Ok(mut system) = sysinfo::System::new() else { return u64::MAX };
-    system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    let of_machine = sysinfo::System::new().map(|mut system| {
+        system.refresh_memory();
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    });
+    let of_process = rustix::process::getrlimit(rustix::process::Resource::Data).current;
+    of_machine.into_iter().chain(of_process).min().unwrap_or(u64::MAX)
 }
 
 /// Measures the state twice a second. If the log is idle, it also gives the state the passing time
 /// in which to drop what has run out.
 pub async fn watch(node: Node, settings: Settings) {
-    let (mut overruled, mut behind) = (false, false);
+    let (mut overruled, mut is_off) = (false, false);
     loop {
         sleep(WATCH_PERIOD).await;
+        node.steer_time();
         let Ok(stamp) = node.measure().await else { return };
         if rises(&mut overruled, *node.catalog().settings() != settings) {
             tracing::warn!(
                 "a node with another configuration has started, and its settings are now in force"
             );
         }
-        if rises(&mut behind, stamp - node.now() > STALENESS_MAX) {
-            tracing::warn!(until = %stamp, "the clock is behind the log, so time stands still");
+        let problem = node.0.time.problem();
+        if rises(&mut is_off, problem.is_some()) {
+            tracing::warn!("{}", problem.unwrap_or_default());
         }
         let period = node.catalog().tidy_period();
         if node.now().floor(period) > stamp.floor(period) {
@@ -173,6 +178,19 @@ impl Node {
         }
     }
 
+    /// Refuses a write that needs `bytes` of memory, if the budget does not leave that much.
+    pub(crate) fn check_room_for(&self, bytes: usize) -> Result<()> {
+        let health = &self.0.health;
+        let left = health.state_bytes_max.saturating_sub(health.seen.lock().statistics.memory.total() as u64);
+        if bytes as u64 > left {
+            return Err(Code::StorageFull.error(format_args!(
+                "this needs more than the {} of memory that is left: send less, or raise `limits.state_bytes`",
+                ByteSize(left)
+            )));
+        }
+        Ok(())
+    }
+
     /// Fails while the log cannot be followed, so that no request waits for a store that is away.
     pub(crate) fn check_log(&self) -> Result<()> {
         let health = &self.0.health;
@@ -213,7 +231,12 @@ impl Node {
         Status {
             version: env!("CARGO_PKG_VERSION"),
             ready: readiness.is_ok(),
-            problem: readiness.and(self.check_room()).err().or(append_error).map(|error| error.message),
+            problem: readiness
+                .and(self.check_room())
+                .err()
+                .or(append_error)
+                .map(|error| error.message)
+                .or(node.time.problem()),
             staleness_seconds: self.staleness().as_seconds(),
             seq: node.engine.published.position.borrow().seq,
             checkpoints: node.metrics.checkpoints.get(),

@@ -23,6 +23,7 @@ mod clock;
 mod engine;
 mod events;
 mod health;
+mod holding;
 mod items;
 pub mod jobs;
 mod l2;
@@ -31,6 +32,7 @@ mod log;
 mod metrics;
 mod offload;
 mod queues;
+mod time;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -57,6 +59,7 @@ pub use self::clock::Clock;
 use self::engine::Engine;
 use self::health::Health;
 pub use self::health::Status;
+pub use self::holding::Holding;
 use self::jobs::Jobs;
 use self::l2::L2;
 pub use self::l2::probe_redis;
@@ -67,6 +70,7 @@ pub use self::log::{Draft, Encoded};
 use self::metrics::Metrics;
 use self::queues::QueueMetrics;
 pub use self::queues::{LeaseOptions, QueueStatus, Recipients};
+use self::time::Time;
 
 pub struct Options {
     pub location: Location,
@@ -103,10 +107,10 @@ struct Parts {
     jobs: Jobs,
     metrics: Metrics,
     queue_metrics: Mutex<QueueMetrics>,
-    /// The keys of all fan-outs that are on their way in.
-    fan_out_bytes: AtomicUsize,
+    /// By every [`Holding`].
+    held_bytes: AtomicUsize,
     limits: Limits,
-    clock: Clock,
+    time: Time,
     closing: CancellationToken,
     /// The tasks that end when `closing` is cancelled, and may write until they have.
     tasks: TaskTracker,
@@ -137,14 +141,16 @@ impl Node {
         };
         let metrics = Metrics::new();
         let (log, inbox) = Log::new();
+        let time = Time::new(clock);
+        time.reach(recovered.state.stamp().time());
         let node = Self(Arc::new(Parts {
             engine: Engine::start(recovered.state, recovered.reader.position),
             checkpoints: Checkpoints::new(recovered.progress),
             bodies: Bodies::new(store.clone(), l2, &cache, &metrics),
             heads: Heads::default(),
             queue_metrics: QueueMetrics::new(&metrics).into(),
-            fan_out_bytes: AtomicUsize::new(0),
-            health: Health::new(&limits, clock.now()),
+            held_bytes: AtomicUsize::new(0),
+            health: Health::new(&limits, time.now()),
             jobs: Jobs::new(&metrics),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -152,8 +158,9 @@ impl Node {
             log,
             metrics,
             limits,
-            clock,
+            time,
         }));
+        node.steer_time();
         tokio::spawn(log::commit(node.clone(), recovered.reader, inbox));
         // Following the log once sets the clock by the database's.
         if let Err(error) = async {
@@ -191,8 +198,16 @@ impl Node {
         &self.0.limits
     }
 
+    /// The clock's time, but that it never steps back, and is slow to follow a leap ahead.
     pub fn now(&self) -> Timestamp {
-        self.0.clock.now()
+        self.0.time.now()
+    }
+
+    /// In a cluster that is done by following the log, which reads the database's clock.
+    fn steer_time(&self) {
+        if !self.0.store.has_clock() {
+            self.0.time.follow_wall_clock();
+        }
     }
 
     /// The settings, kinds and boards, as of the last acknowledged write or later.

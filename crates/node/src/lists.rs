@@ -1,12 +1,14 @@
 //! Reading lists. A page is ranked and rendered once, and then served until it is `refresh` old.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use hotlist_engine::{BoardSpec, Explanation, ListQuery, Page, Selection, State};
 use hotlist_model::{Code, Duration, Error, OwnedId, Result, Timestamp, limits};
 use moka::future::Cache;
 use moka::ops::compute::Op;
+use tokio::task::JoinHandle;
 
 use crate::Node;
 use crate::engine::stopped;
@@ -26,6 +28,8 @@ pub struct Head {
     /// By this node's clock.
     ranked_at: Timestamp,
     refresh: Duration,
+    /// Whether the next page is being ranked already.
+    is_renewed: AtomicBool,
 }
 
 impl Head {
@@ -33,12 +37,19 @@ impl Head {
         let json = serde_json::to_string(&page).expect("a page renders");
         let content = json.rfind(",\"next_cursor\":").map_or(&*json, |end| &json[..end]);
         let etag = format!("W/\"{:016x}\"", rapidhash::v3::rapidhash_v3(content.as_bytes())).into();
-        Self { page, json: json.into(), etag, epoch, ranked_at, refresh }
+        Self { page, json: json.into(), etag, epoch, ranked_at, refresh, is_renewed: false.into() }
     }
 
-    /// Whether it will do for a reader who came at `now`, in `epoch`. The clock may have stepped.
+    /// Whether it will do for a reader who came at `now`, in `epoch`.
     fn is_current(&self, epoch: u64, now: Timestamp) -> bool {
-        self.epoch >= epoch && (now - self.ranked_at).0.abs() < self.refresh.0
+        self.epoch >= epoch && now - self.ranked_at < self.refresh
+    }
+
+    /// A page that is read in the last eighth of its time is ranked anew meanwhile, so that the
+    /// readers of a busy list never all wait for that. This is the end of the time, if it is so near.
+    fn due_end(&self, now: Timestamp) -> Option<Timestamp> {
+        let end = self.ranked_at + self.refresh;
+        ((end - now).0 < self.refresh.0 / 8 && !self.is_renewed.load(Relaxed)).then_some(end)
     }
 
     /// How long until a reader would be given a newer page.
@@ -73,17 +84,24 @@ impl Node {
         }
         let (key, epoch, now) = ((board.to_owned(), query), self.0.engine.published.epoch(), self.now());
         match self.0.heads.0.get(&key).await {
-            Some(head) if head.is_current(epoch, now) => Ok(head),
+            Some(head) if head.is_current(epoch, now) => {
+                if let Some(end) = head.due_end(now) {
+                    head.is_renewed.store(true, Relaxed);
+                    self.renew(key, epoch, end);
+                }
+                Ok(head)
+            }
             old => Box::pin(self.refresh(key, old.filter(|old| old.epoch >= epoch), epoch, now)).await,
         }
     }
 
-    /// Whether [`list`](Self::list) would still give this page, for the query that it came from.
+    /// Whether [`list`](Self::list) would do no more than give this page, for the query that it came from.
     pub fn is_current(&self, head: &Head) -> bool {
-        head.is_current(self.0.engine.published.epoch(), self.now())
+        let now = self.now();
+        head.is_current(self.0.engine.published.epoch(), now) && head.due_end(now).is_none()
     }
 
-    /// Ranks a page once, however many readers are waiting for it.
+    /// Waits for a new page, but not for long if there is an `old` one.
     async fn refresh(
         &self,
         key: Key,
@@ -91,8 +109,19 @@ impl Node {
         epoch: u64,
         now: Timestamp,
     ) -> Result<Arc<Head>> {
+        let mut task = self.renew(key, epoch, now);
+        let refreshed = match (tokio::time::timeout(PATIENCE, &mut task).await, old) {
+            (Ok(refreshed), _) => refreshed,
+            (Err(_), Some(old)) => return Ok(old),
+            (Err(_), None) => task.await,
+        };
+        refreshed.map_err(|_| stopped())?
+    }
+
+    /// Ranks a page that will do at `now`: once, however many readers are waiting for it.
+    fn renew(&self, key: Key, epoch: u64, now: Timestamp) -> JoinHandle<Result<Arc<Head>>> {
         let node = self.clone();
-        let mut task = tokio::spawn(async move {
+        tokio::spawn(async move {
             let entry = node.0.heads.0.entry(key.clone()).and_try_compute_with(async |head| match head {
                 Some(head) if head.value().is_current(epoch, now) => Ok(Op::Nop),
                 old => node.rank(key.0, key.1).await.map(|new| {
@@ -105,13 +134,7 @@ impl Node {
                 }),
             });
             Ok(entry.await?.unwrap().into_value())
-        });
-        let refreshed = match (tokio::time::timeout(PATIENCE, &mut task).await, old) {
-            (Ok(refreshed), _) => refreshed,
-            (Err(_), Some(old)) => return Ok(old),
-            (Err(_), None) => task.await,
-        };
-        refreshed.map_err(|_| stopped())?
+        })
     }
 
     async fn rank(&self, board: String, query: ListQuery) -> Result<Arc<Head>> {

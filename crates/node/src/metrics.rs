@@ -21,6 +21,7 @@ pub struct Metrics {
     full: Gauge,
     l2_up: Gauge,
     staleness: Gauge<f64, AtomicU64>,
+    clock_skew: Gauge<f64, AtomicU64>,
 }
 
 impl Metrics {
@@ -41,6 +42,11 @@ impl Metrics {
             full: add(&mut registry, "full", "1 while writes that grow the state get 507"),
             l2_up: add(&mut registry, "cache_l2_up", "1 while Redis is in use"),
             staleness: add(&mut registry, "staleness_seconds", "For how long lists could not be refreshed"),
+            clock_skew: add(
+                &mut registry,
+                "clock_skew_seconds",
+                "How far the clock is ahead of the time in use",
+            ),
             registry: registry.into(),
         }
     }
@@ -67,6 +73,7 @@ impl Node {
         metrics.full.set(self.check_room().is_err().into());
         metrics.l2_up.set((status.cache.l2_up == Some(true)).into());
         metrics.staleness.set(status.staleness_seconds);
+        metrics.clock_skew.set(self.0.time.skew().as_seconds());
         let parts = [
             ("items", memory.items),
             ("votes", memory.votes),

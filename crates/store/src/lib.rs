@@ -84,6 +84,11 @@ impl Store {
         self.directory().is_none()
     }
 
+    /// Whether it has a clock of its own, which all who use it go by.
+    pub fn has_clock(&self) -> bool {
+        matches!(*self.0.backend, Backend::Postgres(_))
+    }
+
     /// Whether the store can take more and still have room for a checkpoint of this size. PostgreSQL
     /// does not tell how full its disk is, so there it is always true.
     pub fn has_room(&self, checkpoint_bytes: u64) -> bool {

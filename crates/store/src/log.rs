@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use hotlist_model::limits::CLOCK_STEP_MAX;
 use hotlist_model::{BlobId, Code, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
@@ -39,7 +40,7 @@ pub struct Append {
     pub blobs: Vec<(BlobId, Bytes)>,
     /// Staged earlier, and named by the entry. The append fails if one is gone.
     pub staged: Vec<BlobId>,
-    /// PostgreSQL goes by its own clock instead, which all nodes share.
+    /// PostgreSQL goes by its own clock instead, which all nodes share, unless that is far from this.
     pub now: Timestamp,
 }
 
@@ -163,12 +164,14 @@ async fn insert(session: &mut Session<'_>, id: u64, append: &Append) -> Result<R
     if session.is_postgres() {
         let sql = format!(
             "WITH head AS (
-                UPDATE hotlist_head SET seq = seq + 1, id = $1, previous = id, time = greatest(time, {})
+                UPDATE hotlist_head SET seq = seq + 1, id = $1, previous = id,
+                    time = greatest(time, CASE WHEN abs({now} - $4) <= {step} THEN {now} ELSE $4 END)
                 RETURNING seq, id, previous, time)
             INSERT INTO hotlist_log SELECT *, $2, $3 FROM head RETURNING seq, id, previous, time",
-            postgres::NOW
+            now = postgres::NOW,
+            step = CLOCK_STEP_MAX.0,
         );
-        session.row(sql, &arguments[..3]).await
+        session.row(sql, &arguments).await
     } else {
         let sql = "INSERT INTO hotlist_log VALUES (
                 NULL, $1, (SELECT id FROM hotlist_head), max($4, (SELECT time FROM hotlist_head)), $2, $3)

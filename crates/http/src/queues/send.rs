@@ -59,9 +59,12 @@ async fn send_messages(State(app): State<App>, queue: Queue, request: Streamed) 
             format.decode(&node, |decoder| decoder.send(&shared, body, |keys| recipients.add(keys)))?;
         Ok((sending, recipients))
     });
-    let ((sending, recipients), idempotency, _share) = read.await?;
+    let ((sending, recipients), idempotency, mut share) = read.await?;
     Ok(Json(match sending {
-        Sending::Messages(messages) => app.node.send(&queue.name, messages, idempotency).await?,
+        Sending::Messages(messages) => {
+            share.take_rows(&messages)?;
+            app.node.send(&queue.name, messages, idempotency).await?
+        }
         Sending::FanOut(shared) => {
             app.node.fan_out(recipients, shared.body, shared.delivery, idempotency).await?
         }

@@ -34,7 +34,7 @@ pub struct Upload {
     pub bytes: Bytes,
     pub idempotency: Option<Idempotency>,
     /// Held until the reply, for as long as what was made of the bytes is in memory.
-    _share: Share,
+    pub share: Share,
 }
 
 impl FromRequest<App> for Upload {
@@ -60,7 +60,7 @@ impl FromRequest<App> for Upload {
             (bytes, share) = Node::offload(usize::MAX, move || inflate(coding, bytes, limit, share)).await?;
         }
         let idempotency = super::idempotency(&parts)?.map(|so_far| so_far.and(&bytes));
-        Ok(Self { parts, bytes, idempotency, _share: share })
+        Ok(Self { parts, bytes, idempotency, share })
     }
 }
 
@@ -69,17 +69,16 @@ impl Upload {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         let text = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii();
         match text {
-            [] => from_json(serde_json::Deserializer::from_slice(b"{}")),
-            [b'{', ..] => from_json(serde_json::Deserializer::from_slice(text)),
+            [] => from_json(b"{}"),
+            [b'{', ..] => from_json(text),
             _ => Err(Error::expected("a JSON object", &String::from_utf8_lossy(&text[..text.len().min(64)]))),
         }
     }
 }
 
 /// Reads one JSON value, with the path of the field in any error.
-pub fn from_json<'a, T: DeserializeOwned>(
-    mut json: serde_json::Deserializer<impl serde_json::de::Read<'a>>,
-) -> Result<T> {
+pub fn from_json<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
+    let mut json = serde_json::Deserializer::from_slice(text);
     let value = serde_path_to_error::deserialize(&mut json).map_err(Error::invalid)?;
     json.end().map(|()| value).map_err(Error::invalid)
 }
@@ -161,7 +160,7 @@ impl Streamed {
             .is_some_and(|bytes| bytes <= UNSTREAMED_BYTES_MAX.min(request_bytes));
         if is_small && Coding::of(&self.parts)? == Coding::Identity {
             let request = Request::from_parts(self.parts, self.body);
-            let Upload { bytes, _share: share, .. } =
+            let Upload { bytes, share, .. } =
                 Upload::from_request(request, app).await.map_err(|failure| failure.0)?;
             // Rows that are read on another thread must all be fetched from its cache afterwards.
             // So it takes twice the usual size for the hop to be worth it.

@@ -89,6 +89,8 @@ impl Checkpoints {
 
 pub async fn checkpoint_when_due(node: Node) {
     let checkpoints = &node.0.checkpoints;
+    // The log that was replayed may have made one due already.
+    checkpoints.logged(0);
     loop {
         let quiet = tokio::time::timeout(QUIET_PERIOD, checkpoints.due.notified()).await.is_err();
         if (quiet || checkpoints.progress.lock().is_due())

@@ -137,6 +137,7 @@ fn next_group(writes: &mut Vec<(Pending, Reply)>) -> Vec<(Pending, Reply)> {
 
 /// Gives `Ok` if the engine has been handed every entry that was in the log before this call.
 async fn append(node: &Node, follower: &mut Follower, group: Vec<(Pending, Reply)>) -> Result<()> {
+    node.steer_time();
     let mut append = Append { now: node.now(), ..Append::default() };
     let (mut writes, mut records, mut stagings, mut replies) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());

@@ -67,12 +67,15 @@ impl Follower {
     async fn read_to_head(&mut self, own: &mut Option<Own>) -> Result<()> {
         let node = &self.node.0;
         loop {
-            let asked_at = self.node.now();
+            let asked = node.time.ask();
             let Some(run) = self.reader.next().await? else { return Box::pin(self.reload()).await };
-            run.database_time.inspect(|&time| node.clock.follow(time, asked_at));
+            if let Some(reading) = run.database_time {
+                node.time.follow_database(reading, asked);
+            }
             node.checkpoints.logged(run.weight);
             for (position, entry) in run.entries {
                 let replies = own.take_if(|own| own.0 == position).map(|own| own.1).unwrap_or_default();
+                node.time.reach(entry.time);
                 node.engine.apply(Logged { position, entry, replies });
             }
             if run.reaches_head {
@@ -89,6 +92,7 @@ impl Follower {
         let cause = "the log no longer goes on from this node's state, so it is loading that afresh";
         node.health.log_lost(Code::Unavailable.error(cause));
         let recovered = super::recover(&node.store).await?;
+        node.time.reach(recovered.state.stamp().time());
         node.engine.replace(recovered.state, recovered.reader.position);
         node.checkpoints.restart(recovered.progress);
         self.reader = recovered.reader;

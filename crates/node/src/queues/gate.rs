@@ -13,7 +13,7 @@ use hotlist_model::Timestamp;
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, watch};
 
-use crate::Clock;
+use crate::time::Time;
 
 /// A gate for each queue.
 #[derive(Default)]
@@ -116,7 +116,7 @@ impl Gate {
     }
 
     /// Waits in line until a lease of `max` might get a message.
-    pub async fn pass(self: &Arc<Self>, max: u64, clock: &Clock) -> Claim {
+    pub async fn pass(self: &Arc<Self>, max: u64, time: &Time) -> Claim {
         let _first = self.line.lock().await;
         let mut changes = self.view.subscribe();
         loop {
@@ -124,7 +124,7 @@ impl Gate {
                 let view = changes.borrow_and_update();
                 view.ready_at.filter(|_| view.claimed < view.supply.max(1))
             };
-            let now = clock.now();
+            let now = time.now();
             match ready_at {
                 Some(at) if at <= now => return self.claim(max),
                 Some(at) => drop(tokio::time::timeout((at - now).into(), changes.changed()).await),

@@ -77,7 +77,7 @@ impl Node {
                 true => self
                     .0
                     .closing
-                    .run_until_cancelled(timeout_at(deadline, gate.pass(max.into(), &self.0.clock)))
+                    .run_until_cancelled(timeout_at(deadline, gate.pass(max.into(), &self.0.time)))
                     .await
                     .ok_or_else(stopped)?
                     .ok(),

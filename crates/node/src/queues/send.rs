@@ -1,16 +1,15 @@
 //! Sending messages and fan-outs.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, mpsc};
 
 use hotlist_engine::{Blocklist, Idempotency, Outcome};
-use hotlist_model::{Code, Delivery, Ids, Message, Result, limits};
+use hotlist_model::{Delivery, Ids, Message, Result, limits};
 use hotlist_queue::{self as queue, Action, Audience, LISTED_KEYS_MAX, Sent, Sifted};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::mpsc::unbounded_channel;
 
 use super::{another_kind, command};
-use crate::{Draft, Encoded, Node};
+use crate::{Draft, Encoded, Holding, Node};
 
 /// Fan-outs have threads of their own, so that the engine never queues behind one for the shared pool.
 static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
@@ -28,7 +27,7 @@ pub struct Recipients {
     unsifted: Ids,
     pieces: Vec<mpsc::Receiver<Sifted>>,
     sifted: Vec<Sifted>,
-    bytes: usize,
+    holding: Holding,
 }
 
 impl Recipients {
@@ -36,15 +35,7 @@ impl Recipients {
     pub fn add(&mut self, keys: Ids) -> Result<()> {
         self.count += keys.len();
         limits::check("keys", self.count, self.node.limits().stream_ids)?;
-        let (bytes, all) = (keys.memory_bytes(), &self.node.0.fan_out_bytes);
-        // One fan-out may be as large as the limits on a stream allow, but not several at once.
-        let others = all.fetch_add(bytes, Relaxed) - self.bytes;
-        self.bytes += bytes;
-        if self.count > LISTED_KEYS_MAX && others as u64 > self.node.limits().in_flight_bytes {
-            return Err(
-                Code::Overloaded.error("other large fan-outs are being uploaded; send this one after them")
-            );
-        }
+        self.holding.take(keys.memory_bytes())?;
         if self.unsifted.is_empty() {
             self.unsifted = keys;
         } else {
@@ -83,12 +74,6 @@ impl Recipients {
     }
 }
 
-impl Drop for Recipients {
-    fn drop(&mut self) {
-        self.node.0.fan_out_bytes.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
 impl Node {
     /// Queues `messages`, whose bodies must be JSON, as one batch.
     pub async fn send(
@@ -114,7 +99,7 @@ impl Node {
     pub async fn recipients(&self, queue: &str) -> Result<Recipients> {
         self.check_room()?;
         let blocklist = self.gate(queue).await?.blocklist();
-        let (count, unsifted, pieces, sifted, bytes) = Default::default();
+        let (count, unsifted, pieces, sifted) = Default::default();
         Ok(Recipients {
             node: self.clone(),
             queue: queue.to_owned(),
@@ -123,7 +108,7 @@ impl Node {
             unsifted,
             pieces,
             sifted,
-            bytes,
+            holding: self.holding(),
         })
     }
 
@@ -136,8 +121,11 @@ impl Node {
         idempotency: Option<Idempotency>,
     ) -> Result<Sent> {
         let (queue, now) = (self.queue_copy(&recipients.queue).await?, self.now());
-        let bytes =
-            if recipients.count > LISTED_KEYS_MAX { usize::MAX } else { recipients.bytes + body.len() };
+        let bytes = if recipients.count > LISTED_KEYS_MAX {
+            usize::MAX
+        } else {
+            recipients.holding.bytes() + body.len()
+        };
         let (commands, mut prepared) = unbounded_channel();
         let preparing = Self::offload(bytes, move || {
             let audience = recipients.audience()?;

@@ -1,7 +1,7 @@
 //! What a node does as time passes, on a clock that the test moves.
 
-use hotlist_model::{Change, Duration, Event, Id, ItemPatch, Kind, Timestamp};
-use hotlist_node::{Clock, ListQuery, Location, Node, Options, Settings};
+use hotlist_model::{Change, Delivery, Duration, Event, Id, ItemPatch, Kind, Message, Timestamp};
+use hotlist_node::{Clock, LeaseOptions, ListQuery, Location, Node, Options, QueueSettings, Settings};
 use tempfile::TempDir;
 
 use crate::until;
@@ -22,7 +22,7 @@ async fn top_score(node: &Node) -> f64 {
 }
 
 #[tokio::test]
-async fn a_page_is_served_until_it_is_refresh_old_or_the_clock_steps_back() {
+async fn a_page_is_served_until_it_is_refresh_old_even_if_the_clock_steps_back() {
     let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(START));
     let node = open(&directory, &clock, Settings::default()).await;
     node.items(vec![ItemPatch::new(1.into())], None).await.unwrap();
@@ -32,8 +32,9 @@ async fn a_page_is_served_until_it_is_refresh_old_or_the_clock_steps_back() {
     assert_eq!(top_score(&node).await, 0.0);
     clock.advance(Duration(1));
     assert_eq!(top_score(&node).await, 1.0);
+    clock.step(Duration::hours(-1));
     like(&node).await;
-    clock.advance(Duration::hours(-1));
+    clock.advance(Duration(334));
     assert_eq!(top_score(&node).await, 2.0);
     node.close().await;
 }
@@ -88,4 +89,46 @@ async fn retention_frees_old_items_with_their_votes_and_bodies_on_an_idle_node()
     node.close().await;
     let store = hotlist_store::Store::open(&Location::Directory(directory.path().into())).await.unwrap();
     assert_eq!(store.blobs(&[title.blob()]).await.unwrap(), [None]);
+}
+
+#[tokio::test]
+async fn a_clock_that_leaps_a_year_ahead_and_comes_back_deletes_nothing() {
+    let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(START));
+    let settings = Settings { retention: Some(Duration::days(7)), ..Settings::default() };
+    let node = open(&directory, &clock, settings).await;
+    node.items(vec![ItemPatch::new(1.into())], None).await.unwrap();
+    clock.step(Duration::days(365));
+    for _ in 0..3 {
+        like(&node).await;
+        clock.advance(Duration::minutes(10));
+    }
+    assert_eq!(node.list("trending", ListQuery::default()).await.unwrap().page.total, 1);
+    assert!(node.status().await.problem.unwrap().contains("leapt 365d ahead"));
+    assert!(node.metrics().await.contains("hotlist_clock_skew_seconds 31536000"));
+
+    clock.step(Duration::days(-365));
+    like(&node).await;
+    assert_eq!((top_score(&node).await, node.now(), node.status().await.problem), (4.0, clock.now(), None));
+    node.close().await;
+}
+
+#[tokio::test]
+async fn leases_still_end_after_a_start_with_the_clock_far_behind_the_log() {
+    let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(START));
+    let node = open(&directory, &clock, Settings::default()).await;
+    node.put_queue("q", QueueSettings::default(), None).await.unwrap();
+    let message = Message { key: None, body: "1".into(), delivery: Delivery::default() };
+    node.send("q", vec![message], None).await.unwrap();
+    node.close().await;
+
+    clock.step(Duration::days(-365));
+    let node = open(&directory, &clock, Settings::default()).await;
+    assert!(node.status().await.problem.unwrap().contains("365d behind the log"));
+    let mut leased = Vec::new();
+    for _ in 0..3 {
+        leased.push(node.lease("q", LeaseOptions::default(), None).await.unwrap().messages.len());
+        clock.advance(Duration::seconds(21));
+    }
+    assert_eq!(leased, [1, 0, 1]);
+    node.close().await;
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use hotlist_model::{BlobId, Code, Timestamp};
+use hotlist_model::{BlobId, Code, Duration, Timestamp};
 use hotlist_store::{Append, Checkpoint, Location, Position, Store};
 use hotlist_testkit::{PgBouncer, Postgres};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
@@ -75,7 +75,7 @@ async fn entries_chain(store: &Store, location: &Location) {
 
     let first = store.append(Append { now: Timestamp(5000), ..payload("") }).await.unwrap();
     assert_eq!((first.position.seq, first.previous), (1, 0));
-    assert!(if store.is_shared() { Some(first.time) >= empty.now } else { first.time == Timestamp(5000) });
+    assert_eq!(first.time, Timestamp(5000));
 
     let mut appends = JoinSet::new();
     for n in 0..50 {
@@ -85,11 +85,16 @@ async fn entries_chain(store: &Store, location: &Location) {
     }
     let appended = appends.join_all().await;
 
+    // A database's clock is taken where the caller's is near it.
+    let now = empty.now.unwrap_or(Timestamp(60_000)) - Duration::seconds(10);
+    let last = store.append(Append { now, ..payload("") }).await.unwrap();
+    assert!(if store.has_clock() { Some(last.time) >= empty.now } else { last.time == now });
+
     store.close().await;
     assert_eq!(store.append(payload("late")).await.unwrap_err().code, Code::Unavailable);
     let store = Store::open(location).await.unwrap();
     let log = chain(&store).await;
-    assert_eq!(log.len(), 51);
+    assert_eq!(log.len(), 52);
     for entry in appended {
         let read = &log[entry.position.seq as usize - 1];
         assert_eq!((read.position, read.previous, read.time), (entry.position, entry.previous, entry.time));

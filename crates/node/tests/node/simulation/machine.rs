@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use hotlist_model::{Code, Result};
+use hotlist_model::{Code, Result, Timestamp};
 use hotlist_node::{CacheOptions, CacheSize, Clock, Location, Node, Options};
 use hotlist_store::{Fault, Store};
 use parking_lot::Mutex;
-use tempfile::TempDir;
+
+use super::disk::Disk;
 
 pub const PAUSE: Duration = Duration::from_millis(5);
 
@@ -16,9 +17,10 @@ pub const PAUSE: Duration = Duration::from_millis(5);
 const NO_POWER: Code = Code::Timeout;
 
 pub struct Machine {
-    directory: Arc<TempDir>,
+    /// Whether other machines use the disk too, as they would a database. It then keeps its power.
     shared: bool,
     clock: Clock,
+    true_time: Clock,
     luck: Arc<Mutex<Luck>>,
     node: Mutex<Option<Node>>,
     booting: tokio::sync::Mutex<()>,
@@ -26,6 +28,7 @@ pub struct Machine {
 
 struct Luck {
     rng: Rng,
+    disk: Arc<Disk>,
     /// One statement in this many meets a fault.
     odds: u32,
     /// The statements left before the power goes.
@@ -33,8 +36,12 @@ struct Luck {
 }
 
 impl Luck {
+    fn has_power(&self) -> bool {
+        self.power > 0 && self.disk.has_power()
+    }
+
     fn next(&mut self) -> Option<Fault> {
-        self.power -= 1;
+        self.power = if self.has_power() { self.power - 1 } else { -1 };
         match self.power {
             ..0 => Some(Fault::Refuse(NO_POWER)),
             0 if self.rng.bool() => Some(Fault::LoseAnswer),
@@ -50,9 +57,10 @@ impl Luck {
 }
 
 impl Machine {
-    pub async fn start(directory: Arc<TempDir>, shared: bool, clock: Clock, rng: Rng) -> Self {
-        let luck = Arc::new(Mutex::new(Luck { rng, odds: u32::MAX, power: 0 }));
-        let machine = Self { directory, shared, clock, luck, node: None.into(), booting: Default::default() };
+    pub async fn start(disk: Arc<Disk>, shared: bool, true_time: Clock, rng: Rng) -> Self {
+        let luck = Arc::new(Mutex::new(Luck { rng, disk, odds: u32::MAX, power: 0 }));
+        let clock = Clock::manual(true_time.now());
+        let machine = Self { shared, clock, true_time, luck, node: None.into(), booting: Default::default() };
         machine.revive().await;
         machine
     }
@@ -65,19 +73,38 @@ impl Machine {
         self.luck.lock().odds = odds;
     }
 
-    pub fn lose_power_after(&self, statements: i64) {
-        let power = &mut self.luck.lock().power;
-        *power = statements.min(*power);
+    /// Lets time pass, and then has the wall clock show `time`.
+    pub fn set_clock(&self, passing: hotlist_model::Duration, time: Timestamp) {
+        self.clock.advance(passing);
+        self.clock.step(time - self.clock.now());
     }
 
-    /// If the power has gone, starts a new node on whatever had been committed.
+    /// The power goes between two statements, or in the middle of one.
+    pub fn lose_power_after(&self, steps: u8) {
+        let luck = &mut *self.luck.lock();
+        match self.shared || luck.rng.bool() {
+            true => luck.power = luck.power.min(steps.into()),
+            false => luck.disk.lose_power_after(steps.into()),
+        }
+    }
+
+    /// If the power has gone, starts a new node on whatever the disk has kept.
     pub async fn revive(&self) {
         let _booting = self.booting.lock().await;
-        if self.luck.lock().power > 0 {
+        if self.luck.lock().has_power() {
             return;
+        }
+        {
+            let luck = &mut *self.luck.lock();
+            luck.power = 0;
+            if !self.shared {
+                luck.disk = luck.disk.restart(&mut luck.rng);
+            }
         }
         self.stop().await;
         self.luck.lock().power = i64::MAX;
+        // A node that starts cannot tell a leap from a long time down.
+        self.clock.step((self.true_time.now() - self.clock.now()).min(hotlist_model::Duration::ZERO));
         let node = loop {
             if let Some(node) = tolerate(self.boot().await) {
                 break node;
@@ -87,7 +114,8 @@ impl Machine {
     }
 
     async fn boot(&self) -> Result<Node> {
-        let (path, luck) = (self.directory.path(), self.luck.clone());
+        let (disk, luck) = (self.luck.lock().disk.clone(), self.luck.clone());
+        let path = disk.path();
         let store = Store::open_faulty(path, self.shared, Arc::new(move || luck.lock().next())).await?;
         // With no cache, a title that is missing from the store is missed at once.
         let cache = CacheOptions { max_size: CacheSize::Bodies(0), ttl: None };

@@ -1,10 +1,10 @@
-//! Whole nodes on a store that fails, stalls, loses power and leaves commits in doubt, held to a
-//! naive model. The seed decides the requests and the faults; the threads keep their own time.
+//! Whole nodes on a store that fails, stalls, loses unsynced writes and leaves commits in doubt,
+//! held to a naive model. The seed decides the requests and the faults; the threads keep their own time.
 
+mod disk;
 mod machine;
 mod model;
-
-use std::sync::Arc;
+mod vfs;
 
 use fastrand::Rng;
 use futures_util::future::{join, join_all};
@@ -12,8 +12,8 @@ use futures_util::{StreamExt, stream};
 use hotlist_model::{Duration, Timestamp};
 use hotlist_node::{Clock, QueueSettings};
 use hotlist_testkit::{PATIENCE, seeds};
-use tempfile::TempDir;
 
+use self::disk::Disk;
 use self::machine::Machine;
 use self::model::{Model, QUEUE};
 
@@ -31,21 +31,26 @@ async fn nothing_is_lost_or_doubled() {
 }
 
 async fn run(seed: u64) {
-    let (mut rng, directory) = (Rng::with_seed(seed), Arc::new(TempDir::new().unwrap()));
+    let (mut rng, disk) = (Rng::with_seed(seed), Disk::empty());
     let clock = Clock::manual(Timestamp(1_800_000_000_000));
-    let (count, mut machines) = (rng.usize(1..=3), Vec::new());
+    let (count, mut machines) = (rng.usize(..=3).max(1), Vec::new());
     for _ in 0..count {
-        machines.push(Machine::start(directory.clone(), count > 1, clock.clone(), rng.fork()).await);
+        machines.push(Machine::start(disk.clone(), count > 1, clock.clone(), rng.fork()).await);
     }
     machines[0].node().put_queue(QUEUE, QueueSettings::default(), None).await.unwrap();
     machines.iter().for_each(|machine| machine.set_fault_odds(rng.u32(10..200)));
 
     let mut model = Model::default();
     for _ in 0..ROUNDS {
-        // Steps either way, too small in all to outlast a lease or an idempotency key.
-        clock.advance(Duration::seconds(rng.i64(-1200..2400)));
+        // Too little in all to outlast a lease or an idempotency key. The leap of a year would.
+        let passing = Duration::seconds(rng.i64(0..2400));
+        clock.advance(passing);
+        for machine in &machines {
+            let errors = [Duration::seconds(rng.i64(-1200..1200)), Duration::days(365), Duration::days(-365)];
+            machine.set_clock(passing, clock.now() + errors[rng.usize(..8).saturating_sub(5)]);
+        }
         if rng.u8(..3) == 0 {
-            machines[rng.usize(..count)].lose_power_after(rng.i64(0..30));
+            machines[rng.usize(..count)].lose_power_after(rng.u8(..30));
         }
         let requests = model.requests(&mut rng, clock.now());
         let sending = requests.iter().map(|request| request.send(&machines, rng.fork()));

@@ -1,0 +1,47 @@
+//! The memory of streamed uploads, which may be far larger than any one request.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use hotlist_model::{Code, Result};
+
+use crate::Node;
+
+/// An upload of up to this size is an ordinary request, and is never refused for others' sake.
+const TRIFLING_BYTES: usize = 1 << 20;
+
+/// What one upload holds until it is applied. Dropping this gives it back.
+pub struct Holding {
+    node: Node,
+    bytes: usize,
+}
+
+impl Node {
+    pub fn holding(&self) -> Holding {
+        Holding { node: self.clone(), bytes: 0 }
+    }
+}
+
+impl Holding {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// One upload may take all the room that the state has left, but not several at once.
+    pub fn take(&mut self, bytes: usize) -> Result<()> {
+        let others = self.node.0.held_bytes.fetch_add(bytes, Relaxed) - self.bytes;
+        self.bytes += bytes;
+        if self.bytes <= TRIFLING_BYTES {
+            return Ok(());
+        }
+        if others as u64 > self.node.limits().in_flight_bytes {
+            return Err(Code::Overloaded.error("other large uploads are under way; send this one after them"));
+        }
+        self.node.check_room_for(others + self.bytes)
+    }
+}
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        self.node.0.held_bytes.fetch_sub(self.bytes, Relaxed);
+    }
+}
