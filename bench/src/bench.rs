@@ -47,6 +47,10 @@ impl<'a> Bench<'a> {
         self.options.rows.is_empty() || self.options.rows.iter().any(|name| name == row.name)
     }
 
+    pub fn is_on_postgres(&self) -> bool {
+        self.options.postgres
+    }
+
     pub fn is_full_scale(&self) -> bool {
         self.options.scale >= 1.0
     }

@@ -30,6 +30,9 @@ pub struct Options {
     /// The workload, or several with commas between them
     #[arg(long, global = true, value_delimiter = ',', default_value = "standard")]
     pub shape: Vec<Shape>,
+    /// Give each server a PostgreSQL of its own, in place of SQLite
+    #[arg(long)]
+    pub postgres: bool,
     /// Time hotlist alone
     #[arg(long)]
     pub no_peers: bool,
@@ -69,6 +72,7 @@ impl Options {
             (items != ITEMS).then(|| format!("{items} items")),
             (actors != ACTORS).then(|| format!("{actors} actors")),
             self.shape.iter().any(|&shape| shape != Shape::Standard).then(|| "other shapes".to_owned()),
+            self.postgres.then(|| "PostgreSQL".to_owned()),
             cfg!(debug_assertions).then(|| "a debug build".to_owned()),
         ];
         let departures: Vec<_> = departures.into_iter().flatten().collect();

@@ -82,5 +82,5 @@ pub fn ingest(bench: &Bench, server: &Server, row: &str) -> Result<(f64, String)
     })?;
     let remark = format!("checkpoints: {}", server.status()?.checkpoints - checkpoints);
     server.check_totals()?;
-    Ok((load.events as f64 / elapsed.as_secs_f64(), remark))
+    Ok((load.rows as f64 / elapsed.as_secs_f64(), remark))
 }

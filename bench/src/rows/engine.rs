@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use arrow_array::RecordBatch;
 use hotlist_engine::{
-    ACTORS, BlocklistChange, BoardSpec, Command, Entry, ListQuery, Settings, State, Write, prepare,
+    ACTORS, BlocklistChange, BoardSpec, Command, Entry, ListQuery, Page, Settings, State, Write, prepare,
 };
 use hotlist_model::{Events, Id, Ids, Timestamp};
 use rayon::prelude::*;
@@ -15,7 +15,7 @@ use super::rank::BATCHES;
 use super::{EVENTS, Family, Row};
 use crate::bench::Bench;
 use crate::peers::python::{self, Ranked};
-use crate::workload::{ARROW_ROWS, Batch, Naming, Tally, scramble};
+use crate::workload::{ARROW_ROWS, Batch, Naming, Tally, Workload};
 
 pub const FAMILY: Family = Family { rows: &[&ENGINE], run };
 
@@ -27,21 +27,44 @@ static ENGINE: Row = Row::new("engine", "20 M events in memory to a top 30, no s
 /// The batches that are prepared side by side and then applied together.
 const GROUP: usize = 32;
 
-fn run(bench: &Bench) -> Result<()> {
-    let (workload, count) = (&bench.workload, bench.scaled(BATCHES));
-    let (naming, mut tally) = (workload.naming, Tally::new(workload));
-    let batches = (0..count).map(|serial| workload.batch(serial, ARROW_ROWS));
-    let batches: Vec<_> =
-        batches.inspect(|batch| _ = tally.add(batch)).map(|batch| events(naming, batch)).collect();
-    let blocked = || workload.blocked_actors().map(u64::from);
-    let rate = |seconds: f64| (count * ARROW_ROWS) as f64 / seconds;
+/// What this process hands the library. Like the peer, that knows no item until an event names it.
+pub struct Input {
+    pub settings: Settings,
+    pub blocklist: BlocklistChange,
+    pub batches: Vec<Events>,
+    pub events: usize,
+    pub tally: Tally,
+}
 
-    // Like the peer, it knows no item until an event names it.
-    let board = BoardSpec { formula: Some(Tally::FORMULA.into()), ..BoardSpec::default() };
-    let settings =
-        Settings { auto_create: true, boards: [("bench".into(), board)].into(), ..Settings::default() };
-    let blocklist =
-        BlocklistChange { list: ACTORS.into(), add: ids(naming, blocked()), ..Default::default() };
+impl Input {
+    pub const BOARD: &str = "bench";
+
+    pub fn new(bench: &Bench) -> Self {
+        let (workload, count) = (&bench.workload, bench.scaled(BATCHES));
+        let (naming, mut tally) = (workload.naming, Tally::new(workload));
+        let batches = (0..count).map(|serial| workload.batch(serial, ARROW_ROWS));
+        let batches =
+            batches.inspect(|batch| _ = tally.add(batch)).map(|batch| events(workload, batch)).collect();
+        let boards = [(Self::BOARD.into(), BoardSpec::formula(Tally::FORMULA))].into();
+        let blocked = ids(naming, workload.blocked_actors().map(u64::from));
+        Self {
+            settings: Settings { auto_create: true, boards, ..Settings::default() },
+            blocklist: BlocklistChange { list: ACTORS.into(), add: blocked, ..Default::default() },
+            batches,
+            events: count * ARROW_ROWS,
+            tally,
+        }
+    }
+}
+
+pub fn top(page: &Page) -> Vec<(String, f64)> {
+    page.items.iter().map(|row| (row.item.id.to_string(), row.score)).collect()
+}
+
+fn run(bench: &Bench) -> Result<()> {
+    let (Input { settings, blocklist, batches, events, mut tally }, workload) =
+        (Input::new(bench), &bench.workload);
+    let (count, rate) = (batches.len(), |seconds: f64| events as f64 / seconds);
     let mut state = State::default();
     apply(&mut state, vec![Command::Configure(settings.into()), Command::Blocklist(blocklist.into())])?;
     let (page, seconds) = bench.meter.measure(ENGINE.name, std::process::id(), || {
@@ -54,19 +77,17 @@ fn run(bench: &Bench) -> Result<()> {
             apply(&mut state, commands)?;
         }
         Ok((
-            state.list("bench", &ListQuery { fresh: true, ..ListQuery::default() }, Timestamp::now())?,
+            state.list(Input::BOARD, &ListQuery { fresh: true, ..ListQuery::default() }, Timestamp::now())?,
             start.elapsed().as_secs_f64(),
         ))
     })?;
-    let top: Vec<_> =
-        page.items.iter().map(|row| (row.item.id.id().with_text(str::to_owned), row.score)).collect();
-    tally.check_top(workload, &top)?;
+    tally.check_top(workload, &top(&page))?;
     bench.ours(&ENGINE, rate(seconds));
 
     bench.peer(&ENGINE, || {
         let events = python::events_file(workload, count)?;
-        let blocked =
-            python::arrow_file([RecordBatch::try_from_iter([("actor", naming.column(blocked()))])?])?;
+        let blocked = workload.naming.column(workload.blocked_actors().map(u64::from));
+        let blocked = python::arrow_file([RecordBatch::try_from_iter([("actor", blocked)])?])?;
         let ranked: Ranked = python::run(python::DUCKDB_TOP, &[&"memory", &events.path(), &blocked.path()])?;
         tally.check_top(workload, &ranked.top)?;
         bench.remark(&ENGINE, format!("DuckDB {}", ranked.version));
@@ -80,9 +101,10 @@ fn apply(state: &mut State, commands: Vec<Command>) -> Result<()> {
     Ok(outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?)
 }
 
-fn events(naming: Naming, batch: Batch) -> Events {
+fn events(workload: &Workload, batch: Batch) -> Events {
+    let naming = workload.naming;
     Events {
-        items: ids(naming, batch.items.into_iter().map(scramble)),
+        items: ids(naming, batch.items.into_iter().map(|item| workload.item_number(item))),
         kinds: batch.kinds,
         actors: ids(naming, batch.actors.into_iter().map(u64::from)),
         ats: batch.ats.into_iter().map(Timestamp).collect(),

@@ -2,11 +2,15 @@
 
 mod arrow;
 mod cluster;
-mod embedded;
+mod commands;
+mod engine;
 mod fan_out;
 mod first_page;
 mod freshness;
 mod half_load;
+mod items;
+mod limits;
+mod node;
 pub mod queue;
 mod rank;
 mod reads;
@@ -25,8 +29,11 @@ pub static FAMILIES: &[Family] = &[
     text::NDJSON_FAMILY,
     text::SINGLE_FAMILY,
     text::OTHERS_FAMILY,
-    embedded::FAMILY,
+    items::FAMILY,
+    engine::FAMILY,
+    node::FAMILY,
     rank::FAMILY,
+    commands::FAMILY,
     first_page::FAMILY,
     freshness::FAMILY,
     reads::FAMILY,
@@ -38,6 +45,7 @@ pub static FAMILIES: &[Family] = &[
     sinks::POSTGRES_FAMILY,
     cluster::FAMILY,
     state::FAMILY,
+    limits::FAMILY,
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Row> {
@@ -45,4 +53,5 @@ pub fn all() -> impl Iterator<Item = &'static Row> {
 }
 
 const EVENTS: Unit = Unit::PerSecond("events");
+const ITEMS: Unit = Unit::PerSecond("items");
 const MESSAGES: Unit = Unit::PerSecond("messages");

@@ -1,19 +1,18 @@
 //! `hotlist rank` on a file.
 
-use std::io::Write;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
-use tempfile::NamedTempFile;
 
 use super::Target::Times;
+use super::commands::events_file;
 use super::{EVENTS, Family, Row};
 use crate::bench::Bench;
 use crate::peers::python::{self, Ranked};
 use crate::server::{self, Page};
 use crate::wire::http;
-use crate::workload::{ARROW_ROWS, Tally};
+use crate::workload::Tally;
 
 pub const FAMILY: Family = Family { rows: &[&RANK], run };
 
@@ -28,13 +27,8 @@ pub const BATCHES: usize = 306;
 fn run(bench: &Bench) -> Result<()> {
     let (workload, batches) = (&bench.workload, bench.scaled(BATCHES));
     let mut tally = Tally::without_blocklist(workload);
-    let mut file = NamedTempFile::with_suffix(".csv")?;
-    file.write_all(workload.csv_header().as_bytes())?;
-    for batch in (0..batches).map(|serial| workload.batch(serial, ARROW_ROWS)) {
-        tally.add(&batch);
-        file.write_all(workload.csv_rows(&batch).as_bytes())?;
-    }
-    let rate = |start: Instant| (batches * ARROW_ROWS) as f64 / start.elapsed().as_secs_f64();
+    let (file, events) = events_file(workload, batches, &mut tally)?;
+    let rate = |start: Instant| events as f64 / start.elapsed().as_secs_f64();
 
     let mut command = Command::new(server::binary()?);
     command.args(["rank", "--formula", Tally::FORMULA, "--limit", "30", "--format", "json", "--events"]);

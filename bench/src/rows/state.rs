@@ -15,10 +15,8 @@ use crate::wire::{Flood, Socket, resp};
 use crate::workload::{ARROW_ROWS, Format, Workload};
 
 pub const FAMILY: Family =
-    Family { rows: &[&ITEMS, &STALL, &RESTART, &ITEM_MEMORY, &VOTE_MEMORY, &BUCKET_MEMORY], run };
+    Family { rows: &[&STALL, &RESTART, &ITEM_MEMORY, &VOTE_MEMORY, &BUCKET_MEMORY], run };
 
-static ITEMS: Row =
-    Row::new("items", "Durable load of new items, NDJSON, 5,000 a request", Unit::PerSecond("items"));
 static STALL: Row = stall::row("stall-checkpoint", "p99 of a one-event write during a checkpoint");
 static RESTART: Row =
     Row::new("restart", "Restart after `kill -9`, with 1 M items and 20 M votes", Unit::Seconds)
@@ -41,13 +39,13 @@ const VOTE_BATCHES: usize = 292;
 fn run(bench: &Bench) -> Result<()> {
     let mut server = Server::empty(bench, &[])?;
     let empty = Footprint::of(&server)?;
-    bench.ours(&ITEMS, server.fill()?);
+    server.fill()?;
     let (filled, items) = (Footprint::of(&server)?, f64::from(bench.workload.site.items));
 
     // An item's size is taken once it has counts of every kind.
     let counted = ingest(&server, &server.workload, bench.scaled(BATCHES))?;
     bench.ours(&ITEM_MEMORY, counted.status.bytes("items") / items);
-    bench.remark(&ITEM_MEMORY, filled.by_rss(&empty, "items", items));
+    bench.remark(&ITEM_MEMORY, counted.by_rss(&empty, "items", items));
     let buckets = counted.status.history_buckets as f64;
     bench.ours(&BUCKET_MEMORY, counted.status.bytes("history") / buckets);
     bench.remark(&BUCKET_MEMORY, counted.by_rss(&filled, "history", buckets));

@@ -1,18 +1,24 @@
 //! Durable ingest of the text formats, beside Redis's sorted sets.
 
+use std::io::Read;
+
 use anyhow::{Result, ensure};
+use flate2::Compression;
+use flate2::read::GzEncoder;
+use rayon::prelude::*;
 
 use super::Target::Times;
 use super::{EVENTS, Family, Row};
 use crate::bench::Bench;
 use crate::peers::redis::Redis;
-use crate::server::Server;
+use crate::server::{Load, Server};
+use crate::wire::http::{self, Coding};
 use crate::wire::{Flood, resp};
 use crate::workload::Format;
 
 pub const NDJSON_FAMILY: Family = Family { rows: &[&NDJSON], run: ndjson };
 pub const SINGLE_FAMILY: Family = Family { rows: &[&SINGLE], run: single };
-pub const OTHERS_FAMILY: Family = Family { rows: &[&JSON, &CSV], run: others };
+pub const OTHERS_FAMILY: Family = Family { rows: &[&JSON, &CSV, &GZIP, &ZSTD], run: others };
 
 static NDJSON: Row = Row::new("ndjson", "Durable ingest, NDJSON, 1,000 a request, 16 connections", EVENTS)
     .beside("Redis, pipelined")
@@ -24,6 +30,8 @@ static SINGLE: Row = Row::new("single", "Durable ingest, one event a request, 64
     .goal(Times(1.0));
 static JSON: Row = Row::new("json", "Durable ingest, JSON arrays, 1,000 a request, 16 connections", EVENTS);
 static CSV: Row = Row::new("csv", "Durable ingest, CSV, 1,000 a request, 16 connections", EVENTS);
+static GZIP: Row = Row::new("gzip", "The same in NDJSON with gzip", EVENTS);
+static ZSTD: Row = Row::new("zstd", "The same in NDJSON with zstd", EVENTS);
 
 #[derive(Clone, Copy)]
 struct Traffic {
@@ -50,6 +58,16 @@ fn others(bench: &Bench) -> Result<()> {
     for (row, format) in wanted {
         ingest(bench, &server, row, format, BULK, 10_000)?;
     }
+    let gzip = |body: &[u8]| {
+        let mut packed = Vec::new();
+        GzEncoder::new(body, Compression::fast()).read_to_end(&mut packed).map(|_| packed)
+    };
+    let codings: [(_, Coding); _] = [(&GZIP, gzip), (&ZSTD, |body| zstd::encode_all(body, 1))];
+    for (row, coding) in codings.into_iter().filter(|(row, _)| bench.wants(row)) {
+        let mut load = server.load(Format::Ndjson, bench.scaled(10_000), BULK.rows);
+        load.requests.par_iter_mut().try_for_each(|request| http::compress(request, row.name, coding))?;
+        send(bench, &server, row, &load, BULK)?;
+    }
     Ok(())
 }
 
@@ -61,7 +79,10 @@ fn ingest(
     traffic: Traffic,
     requests: usize,
 ) -> Result<()> {
-    let load = server.load(format, bench.scaled(requests), traffic.rows);
+    send(bench, server, row, &server.load(format, bench.scaled(requests), traffic.rows), traffic)
+}
+
+fn send(bench: &Bench, server: &Server, row: &'static Row, load: &Load, traffic: Traffic) -> Result<()> {
     let rate = server.timed(row.name, || load.send(Flood::new(server.address, traffic.connections)))?;
     server.check_totals()?;
     bench.ours(row, rate);

@@ -14,12 +14,12 @@ use crate::workload::{Counts, Format, KINDS, Workload};
 /// Requests that are ready to go. They are in the server's tally already, so send each of them once.
 pub struct Load {
     pub requests: Vec<Vec<u8>>,
-    pub events: usize,
-    blocked: usize,
+    pub rows: usize,
+    pub(super) blocked: usize,
 }
 
 impl Load {
-    /// Sends it all, checks the replies, and says how many events were acknowledged in a second.
+    /// Sends it all, checks the replies, and says how many rows were acknowledged in a second.
     pub fn send(&self, flood: Flood) -> Result<f64> {
         self.send_watched(flood, |_| ())
     }
@@ -35,11 +35,11 @@ impl Load {
             total.update(|sum| Receipt { accepted: sum.accepted + accepted, blocked: sum.blocked + blocked });
             Ok(true)
         });
-        let elapsed = sent.context("sending events")?.elapsed;
+        let elapsed = sent.context("sending rows")?.elapsed;
         let (expected, total) =
-            (Receipt { accepted: self.events - self.blocked, blocked: self.blocked }, total.get());
+            (Receipt { accepted: self.rows - self.blocked, blocked: self.blocked }, total.get());
         ensure!(total == expected, "expected the replies to add up to {expected:?}, found {total:?}");
-        Ok(self.events as f64 / elapsed.as_secs_f64())
+        Ok(self.rows as f64 / elapsed.as_secs_f64())
     }
 }
 
@@ -59,7 +59,7 @@ impl Server<'_> {
             (request, self.tally.lock().add(&batch))
         });
         let (built, blocked): (Vec<_>, Vec<_>) = built.unzip();
-        Load { requests: built, events: requests * rows, blocked: blocked.into_iter().sum() }
+        Load { requests: built, rows: requests * rows, blocked: blocked.into_iter().sum() }
     }
 
     /// Holds the totals of the thousand busiest items, and of 4,000 from all through the rest, to the tally.

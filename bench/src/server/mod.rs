@@ -4,18 +4,20 @@ mod ingest;
 mod meter;
 mod replies;
 
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use hotlist_testkit::Hotlist;
+use anyhow::{Result, anyhow, ensure};
+use hotlist_testkit::{Hotlist, Postgres};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use serde_json::json;
 
+pub use self::ingest::Load;
 pub use self::meter::{Meter, resident_bytes};
 pub use self::replies::{Page, Receipt, Status};
 use crate::bench::Bench;
@@ -46,6 +48,8 @@ pub struct Server<'a> {
     meter: &'a Meter,
     batches_built: AtomicUsize,
     boards_read: Vec<String>,
+    /// With `--postgres`, the one that was started for it.
+    database: Option<Postgres>,
 }
 
 /// The `hotlist` beside this program.
@@ -56,7 +60,7 @@ pub fn binary() -> Result<PathBuf> {
 }
 
 impl<'a> Server<'a> {
-    /// A server on SQLite, with default settings, that holds the bench's items and blocklist.
+    /// A server with default settings that holds the bench's items and blocklist.
     pub fn start(bench: &'a Bench) -> Result<Self> {
         let mut server = Self::empty(bench, &[])?;
         server.fill()?;
@@ -65,10 +69,18 @@ impl<'a> Server<'a> {
 
     /// A server that has been sent nothing. Change its `workload` now, if at all.
     pub fn empty(bench: &'a Bench, arguments: &[&str]) -> Result<Self> {
-        Self::adopt(
-            bench,
-            Hotlist::builder(binary()?).args(arguments).try_start().map_err(|log| anyhow!(log))?,
-        )
+        let database = (bench.is_on_postgres() && arguments.is_empty()).then(Postgres::start);
+        let on_database = database.iter().flat_map(|database| ["--database".into(), database.url()]);
+        let process = Hotlist::builder(binary()?).args(arguments).args(on_database).try_start();
+        Ok(Self { database, ..Self::adopt(bench, process.map_err(|log| anyhow!(log))?)? })
+    }
+
+    /// The flags that name its store.
+    pub fn store_arguments(&self) -> [OsString; 2] {
+        match &self.database {
+            Some(database) => ["--database".into(), database.url().into()],
+            None => ["--data".into(), self.process.data().into()],
+        }
     }
 
     /// Takes over a server that was started in some other way, such as with a configuration.
@@ -82,14 +94,14 @@ impl<'a> Server<'a> {
             meter: &bench.meter,
             batches_built: AtomicUsize::new(0),
             boards_read: vec!["hot".into(), "news".into()],
+            database: None,
         })
     }
 
-    /// Sends the items and the blocklist, and waits for the work that they cause to end. Says how
-    /// many items went in a second.
-    pub fn fill(&mut self) -> Result<f64> {
-        let rate = self.send_items()?;
-        self.block("actors", self.workload.blocked_actors().map(u64::from))?;
+    /// Sends the items and the blocklist, and waits for the work that they cause to end.
+    pub fn fill(&mut self) -> Result<()> {
+        self.send_items(Format::Ndjson)?;
+        self.block_actors()?;
         if self.workload.shape == Shape::ManyBoards {
             for (n, preset) in PRESETS.iter().cycle().take(50).enumerate() {
                 self.client()?.put(&format!("/v1/boards/board{n}"), &json!({ "preset": preset }))?;
@@ -97,19 +109,19 @@ impl<'a> Server<'a> {
             }
         }
         self.read_boards(&mut self.client()?)?;
-        self.wait_until(|status| !status.checkpointing)?;
-        Ok(rate)
+        self.wait_until(|status| !status.checkpointing)
     }
 
-    fn send_items(&self) -> Result<f64> {
-        let request =
-            |body: String| http::request("POST", "/v1/items", Format::Ndjson.content_type(), body.as_bytes());
-        let requests: Vec<_> = self.workload.item_bodies().map(request).collect();
-        let sent =
-            Flood::new(self.address, 4).send(&requests, http::is_whole).context("sending the items")?;
-        let (items, found) = (u64::from(self.workload.site.items), self.status()?.items);
-        ensure!(found == items, "sent {items} items, but the server has {found}");
-        Ok(items as f64 / sent.elapsed.as_secs_f64())
+    /// Says how many went in a second.
+    pub fn send_items(&self, format: Format) -> Result<f64> {
+        let request = |body: Vec<u8>| http::request("POST", "/v1/items", format.content_type(), &body);
+        let requests = self.workload.item_bodies(format).map(request).collect();
+        Load { requests, rows: self.workload.site.items as usize, blocked: 0 }
+            .send(Flood::new(self.address, 4))
+    }
+
+    pub fn block_actors(&self) -> Result<()> {
+        self.block("actors", self.workload.blocked_actors().map(u64::from))
     }
 
     /// Puts the ids with these numbers on a blocklist.

@@ -51,5 +51,6 @@ impl Page {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 pub struct Receipt {
     pub accepted: usize,
+    #[serde(default)]
     pub blocked: usize,
 }

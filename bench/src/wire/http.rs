@@ -20,6 +20,17 @@ pub fn post_json(path: &str, body: &str) -> Vec<u8> {
     request("POST", path, "application/json", body.as_bytes())
 }
 
+pub type Coding = fn(&[u8]) -> std::io::Result<Vec<u8>>;
+
+/// Compresses the body of a request with the coding of this `name`.
+pub fn compress(request: &mut Vec<u8>, name: &str, coding: Coding) -> Result<()> {
+    let (head, rest) = str::from_utf8(request)?.split_once("Content-Length: ").context("it has no body")?;
+    let body = coding(rest.split_once("\r\n\r\n").unwrap_or_default().1.as_bytes())?;
+    let head = format!("{head}Content-Encoding: {name}\r\nContent-Length: {}\r\n\r\n", body.len());
+    *request = [head.into(), body].concat();
+    Ok(())
+}
+
 /// Text as it may stand in a path or a query.
 pub fn escape(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect()

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, DictionaryArray, Int8Array, Int64Array, RecordBatch, StringArray};
 use arrow_ipc::writer::StreamWriter;
 
-use super::{Batch, KINDS, Workload, scramble};
+use super::{Batch, KINDS, Workload};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -47,7 +47,7 @@ impl Workload {
         let kinds = Int8Array::from_iter_values(batch.kinds.iter().map(|kind| kind.0 as i8));
         let kinds = DictionaryArray::new(kinds, Arc::new(StringArray::from_iter_values(KINDS)));
         let mut columns: Vec<(_, ArrayRef)> = vec![
-            ("item", self.naming.column(batch.items.iter().map(|&item| scramble(item)))),
+            ("item", self.naming.column(batch.items.iter().map(|&item| self.item_number(item)))),
             ("kind", Arc::new(kinds)),
             ("actor", self.naming.column(batch.actors.iter().map(|&actor| actor.into()))),
         ];
@@ -64,7 +64,7 @@ impl Workload {
     pub fn csv_rows(&self, batch: &Batch) -> String {
         let mut out = String::new();
         for (row, &item) in batch.items.iter().enumerate() {
-            self.naming.with_text(scramble(item), |id| out.push_str(id));
+            self.naming.with_text(self.item_number(item), |id| out.push_str(id));
             out.extend([",", KINDS[batch.kinds[row].index()], ","]);
             self.naming.with_text(batch.actors[row].into(), |id| out.push_str(id));
             if let Some(&at) = batch.ats.get(row) {
@@ -79,7 +79,7 @@ impl Workload {
         let mut out = String::new();
         for (row, &item) in batch.items.iter().enumerate() {
             out.push_str(r#"{"item":"#);
-            self.naming.write_json(scramble(item), &mut out);
+            self.naming.write_json(self.item_number(item), &mut out);
             out.extend([r#","kind":""#, KINDS[batch.kinds[row].index()], r#"","actor":"#]);
             self.naming.write_json(batch.actors[row].into(), &mut out);
             if let Some(&at) = batch.ats.get(row) {

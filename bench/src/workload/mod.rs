@@ -39,7 +39,11 @@ pub struct Workload {
     /// Events carry an `at`, anywhere in the last three days.
     pub late: bool,
     popularity: Arc<Popularity>,
+    /// The items are published evenly over `span`, up to `start`.
     start: Timestamp,
+    span: Duration,
+    /// How many items came before these.
+    earlier_items: u32,
 }
 
 /// Events as columns of numbers.
@@ -72,7 +76,15 @@ impl Workload {
             late: shape == Shape::Late,
             popularity: Arc::new(popularity),
             start: Timestamp::now(),
+            span: Duration::days(5),
+            earlier_items: 0,
         }
+    }
+
+    /// Moves on to as many other items, which have just been published.
+    pub fn renew(&mut self) {
+        (self.start, self.span) = (Timestamp::now(), Duration::seconds(1));
+        self.earlier_items = self.earlier_items.wrapping_add(self.site.items);
     }
 
     /// The `serial`th batch of an endless series, so that a peer can be given the same events.
@@ -97,7 +109,13 @@ impl Workload {
     }
 
     pub fn item_id(&self, item: u32) -> String {
-        self.naming.text(scramble(item))
+        self.naming.text(self.item_number(item))
+    }
+
+    /// What `naming` makes an item's id of.
+    #[inline]
+    pub fn item_number(&self, item: u32) -> u64 {
+        scramble(self.earlier_items.wrapping_add(item))
     }
 }
 

@@ -36,7 +36,9 @@ impl MariaDb {
         command.args(["--bind-address=127.0.0.1", "--socket=socket", &format!("--port={}", port.number())]);
         command.arg("--init-file").arg(setup);
         let mut mariadb = Self(Server::spawn(home, port, command, "KILL"));
-        mariadb.wait_until_ready();
+        let mut probe = mariadb.client();
+        probe.args(["-e", "DO 1"]);
+        mariadb.0.wait_for(probe);
         mariadb
     }
 
@@ -45,12 +47,6 @@ impl MariaDb {
         command.args(["--no-defaults", "-h", "127.0.0.1", "-u", "root", "-P", &self.port().to_string()]);
         command.args(["--default-character-set=utf8mb4", "--batch", "--raw", "--skip-column-names", "app"]);
         command
-    }
-
-    fn wait_until_ready(&mut self) {
-        let mut command = self.client();
-        command.args(["-e", "DO 1"]);
-        self.0.wait_until(|| command.output().unwrap().status.success());
     }
 
     pub fn port(&self) -> u16 {
@@ -77,10 +73,7 @@ impl MariaDb {
         self.0.stop();
     }
 
-    /// Stops it if it is running, and starts it on the same port and data.
     pub fn restart(&mut self) {
-        self.0.stop();
-        self.0.start();
-        self.wait_until_ready();
+        self.0.restart();
     }
 }

@@ -73,8 +73,7 @@ impl OpenSearch {
 
     /// Stops it if it is running, and starts it on the same port and data.
     pub fn restart(&mut self) {
-        self.server.stop();
-        self.server.start();
+        self.server.restart();
         self.wait_until_ready();
     }
 }

@@ -22,14 +22,10 @@ impl Postgres {
         let mut command = home.command("postgres");
         command.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-p", &port.number().to_string()]);
         let mut postgres = Self(Server::spawn(home, port, command, "QUIT"));
-        postgres.wait_until_ready();
+        let mut probe = Command::new(program("pg_isready"));
+        probe.args(["-d", &postgres.url()]);
+        postgres.0.wait_for(probe);
         postgres
-    }
-
-    fn wait_until_ready(&mut self) {
-        let mut command = Command::new(program("pg_isready"));
-        command.args(["-q", "-d", &self.url()]);
-        self.0.wait_until(|| command.status().unwrap().success());
     }
 
     pub fn port(&self) -> u16 {
@@ -65,11 +61,8 @@ impl Postgres {
         self.0.stop();
     }
 
-    /// Stops it if it is running, and starts it on the same port and data.
     pub fn restart(&mut self) {
-        self.0.stop();
-        self.0.start();
-        self.wait_until_ready();
+        self.0.restart();
     }
 
     /// Starts a copy that follows this server. Commits do not wait for it.

@@ -67,7 +67,6 @@ impl RabbitMq {
 
     /// Stops it if it is running, and starts it on the same port and data.
     pub fn restart(&mut self) {
-        self.server.stop();
-        self.server.start();
+        self.server.restart();
     }
 }

@@ -42,8 +42,7 @@ impl Redis {
 
     /// Stops it if it is running, and starts it on the same port.
     pub fn restart(&mut self) {
-        self.0.stop();
-        self.0.start();
+        self.0.restart();
     }
 
     /// Freezes it: connections stay open, and nothing is answered.

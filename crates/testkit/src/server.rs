@@ -74,6 +74,8 @@ impl Home {
 pub struct Server {
     command: Command,
     stop_signal: &'static str,
+    /// Succeeds once the server is ready, where taking connections does not show that.
+    probe: Option<Command>,
     process: Option<Process>,
     port: Port,
     home: Home,
@@ -85,7 +87,7 @@ impl Server {
     pub fn spawn(home: Home, port: Port, mut command: Command, stop_signal: &'static str) -> Self {
         let log = File::options().create(true).append(true).open(home.path().join("output.log")).unwrap();
         command.stdout(log.try_clone().unwrap()).stderr(log);
-        let mut server = Self { command, stop_signal, process: None, port, home };
+        let mut server = Self { command, stop_signal, probe: None, process: None, port, home };
         server.start();
         server
     }
@@ -102,11 +104,26 @@ impl Server {
         String::from_utf8_lossy(&fs::read(self.home.path().join("output.log")).unwrap()).into_owned()
     }
 
-    pub fn start(&mut self) {
+    fn start(&mut self) {
         assert!(self.process.is_none(), "{:?} is running already", self.command);
         self.process = Some(Process(self.command.spawn().unwrap()));
         let port = self.port();
         self.wait_until(|| TcpStream::connect(("127.0.0.1", port)).is_ok());
+        if let Some(probe) = self.probe.take() {
+            self.wait_for(probe);
+        }
+    }
+
+    /// Runs `probe` until it succeeds, now and after every later start.
+    pub fn wait_for(&mut self, mut probe: Command) {
+        self.wait_until(|| probe.output().unwrap().status.success());
+        self.probe = Some(probe);
+    }
+
+    /// Stops it if it is running, and starts it on the same port and data.
+    pub fn restart(&mut self) {
+        self.stop();
+        self.start();
     }
 
     /// Polls until `ready` holds, and fails at once if the server ends instead.
