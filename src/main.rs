@@ -1,5 +1,6 @@
 //! The command line.
 
+mod allocator;
 mod backup;
 mod check;
 mod client;
@@ -18,9 +19,6 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A "what's hot" server: exact ranked lists and priority queues in one binary
 #[derive(Parser)]

@@ -87,6 +87,7 @@ impl Serve {
         let node =
             Node::open(Options { settings, limits, cache, redis: self.redis, ..Options::new(location) })
                 .await?;
+        node.spawn(crate::allocator::return_freed_memory());
         if self.demo {
             crate::demo::start(&node).await?;
         }

@@ -13,12 +13,10 @@ use crate::bench::Bench;
 use crate::server;
 use crate::workload::Format::{self, Csv, Json, Ndjson};
 
-pub const FAMILY: Family = Family { rows: &[&LIMITS, &STREAM_LIMITS], run };
+pub const FAMILY: Family = Family { rows: &[&LIMITS], run };
 
 static LIMITS: Row =
     Row::new("limits", "The slowest refusal of a request past a limit", Unit::Seconds).must(AtMost(1.0));
-static STREAM_LIMITS: Row =
-    Row::new("limits-stream", "The same for a stream, which must be read up to its limit", Unit::Seconds);
 
 const MESSAGES: &str = "POST /v1/queues/q0/messages";
 const BLOCKLIST: &str = "POST /v1/blocklists/actors";
@@ -51,6 +49,9 @@ fn requests() -> Result<Vec<Request>> {
     let numbered = |count| Map::from_iter(names(count).map(|name| (name, 1.into())));
     let channelled = |id| json!({ "id": id, "channels": Vec::from_iter(id * 256..(id + 1) * 256) });
     let nested = |depth: usize| format!("{}1{}", "[".repeat(depth + 1), "]".repeat(depth + 1));
+    let ids =
+        |header: &str, id: &str, count: usize| format!("{header}\n{}", format!("{id}\n").repeat(count + 1));
+    let fan_out = format!("{MESSAGES}?body=1");
     Ok(vec![
         text("a request", events, Csv, long(64 << 20)),
         bomb("a request, inflated", events, Csv, repeat(b'\n').take(2 << 30))?,
@@ -77,16 +78,15 @@ fn requests() -> Result<Vec<Request>> {
         json("a lease's length", "POST /v1/queues/q0/lease", json!({ "duration": "721m" })),
         text("a page", "GET /v1/boards/hot/items?limit=1001", Json, String::new()),
         json("delta", events, json!({ "item": 1, "kind": "view", "delta": 1_000_000_000_001_u64 })),
-    ])
-}
-
-fn streams() -> Result<Vec<Request>> {
-    let fan_out = format!("{MESSAGES}?body=1");
-    let ids = |header: &str| format!("{header}\n{}", "7\n".repeat(100_000_001));
-    Ok(vec![
-        bomb("a fan-out's bytes", &fan_out, Csv, b"key\n".chain(repeat(b'\n').take(2 << 30)))?,
-        bomb("a fan-out's keys", &fan_out, Csv, ids("key").as_bytes())?,
-        bomb("a blocklist's ids", BLOCKLIST, Csv, ids("id").as_bytes())?,
+        bomb("a fan-out's bytes", &fan_out, Csv, ids("key", &long(254), 2 << 30 >> 8).as_bytes())?,
+        bomb("a fan-out's keys", &fan_out, Csv, ids("key", "7", 100_000_000).as_bytes())?,
+        bomb("a blocklist's ids", BLOCKLIST, Csv, ids("id", "7", 100_000_000).as_bytes())?,
+        bomb(
+            "the same in JSON",
+            BLOCKLIST,
+            Json,
+            format!(r#"{{"add":[{}7]}}"#, "7,".repeat(100_000_000)).as_bytes(),
+        )?,
     ])
 }
 
@@ -95,22 +95,21 @@ fn run(bench: &Bench) -> Result<()> {
     let config: String = boards.chain((0..10_000).map(|n| format!("[queues.q{n}]\n"))).collect();
     let capped = Hotlist::builder(server::binary()?).under(["prlimit", "--data=1073741824"]);
     let server = capped.config(&config).start();
-    for (row, requests) in [(&LIMITS, requests()?), (&STREAM_LIMITS, streams()?)] {
-        let (mut slowest, count) = ((0.0, ""), requests.len());
-        for Request { what, line, format, coding, body } in requests {
-            let (method, path) = line.split_once(' ').unwrap_or_default();
-            let request = server.request(method, path).header("content-type", format.content_type());
-            let start = Instant::now();
-            let Reply { status, text, .. } =
-                Reply::of(request.header("content-encoding", coding).body(body))?;
-            let seconds = start.elapsed().as_secs_f64();
-            ensure!([400, 413, 422].contains(&status), "{what}: status {status}: {text}");
-            eprintln!("  {what}: {status} in {}: {text:.150}", Unit::Seconds.show(seconds));
-            slowest = if seconds > slowest.0 { (seconds, what) } else { slowest };
-        }
-        bench.ours(row, slowest.0);
-        bench.remark(row, format!("of {count}, that for {}", slowest.1));
+    let requests = requests()?;
+    let (mut slowest, count) = ((0.0, ""), requests.len());
+    for Request { what, line, format, coding, body } in requests {
+        let (method, path) = line.split_once(' ').unwrap_or_default();
+        let request = server.request(method, path).header("content-type", format.content_type());
+        let start = Instant::now();
+        let Reply { status, text, .. } = Reply::of(request.header("content-encoding", coding).body(body))?;
+        let seconds = start.elapsed().as_secs_f64();
+        // A stream may run out of the memory before it reaches its own limit.
+        ensure!([400, 413, 422, 507].contains(&status), "{what}: status {status}: {text}");
+        eprintln!("  {what}: {status} in {}: {text:.150}", Unit::Seconds.show(seconds));
+        slowest = if seconds > slowest.0 { (seconds, what) } else { slowest };
     }
+    bench.ours(&LIMITS, slowest.0);
+    bench.remark(&LIMITS, format!("of {count}, that for {}", slowest.1));
     let status = server.get("/v1/status").ok();
     let is_untouched =
         status["items"] == 0 && status["events"] == 0 && server.get("/v1/queues/q0").ok()["waiting"] == 0;

@@ -25,6 +25,16 @@ pub struct Write {
     pub commands: Vec<Command>,
 }
 
+impl Write {
+    /// Its outcome, if no state has a say in that.
+    pub fn foregone_outcome(&self) -> Option<Outcome> {
+        match (&self.commands[..], self.idempotency) {
+            ([Command::Events(batch)], None) => Some(Outcome::Accepted(batch.accepted)),
+            _ => None,
+        }
+    }
+}
+
 impl From<Command> for Write {
     fn from(command: Command) -> Self {
         Self { idempotency: None, commands: vec![command] }

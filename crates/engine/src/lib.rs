@@ -27,7 +27,7 @@ pub use catalog::{Board, BoardSpec, Catalog, Origin, Settings};
 pub use command::{Accepted, Command, Entry, Outcome, Write};
 pub use item::{Activity, Item};
 pub use names::NewNames;
-pub use prepare::{PreparedEvents, prepare};
+pub use prepare::{PreparedEvents, prepare, prepare_together};
 pub use rank::{Explanation, ListQuery, Page, Row, Selection, Start};
 pub use receipts::Idempotency;
 pub use snapshot::{EncodedShard, Snapshot};

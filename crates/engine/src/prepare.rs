@@ -44,11 +44,28 @@ pub(crate) struct Sharded {
     runs: Vec<(u8, u32)>,
 }
 
-pub fn prepare(mut events: Events, kinds: &Kinds, blocklists: &Blocklists, now: Timestamp) -> Command {
+pub fn prepare(events: Events, kinds: &Kinds, blocklists: &Blocklists, now: Timestamp) -> Command {
+    prepare_together(events, &[], kinds, blocklists, now).0
+}
+
+/// The same for the events of several requests, whose rows stop at `ends`. It also gives the
+/// outcome of each.
+pub fn prepare_together(
+    mut events: Events,
+    ends: &[usize],
+    kinds: &Kinds,
+    blocklists: &Blocklists,
+    now: Timestamp,
+) -> (Command, Vec<Accepted>) {
     let filtered = blocklists.read(ACTORS, |list| (list.find(&events.actors, now), list.version));
     let (blocked, blocklist_version) = filtered.unwrap_or_default();
-    let accepted =
-        Accepted { accepted: (events.len() - blocked.len()) as u64, blocked: blocked.len() as u64 };
+    let outcome = |rows: Range<usize>| {
+        let before = |end| blocked.partition_point(|&row| (row as usize) < end);
+        let blocked = before(rows.end) - before(rows.start);
+        Accepted { accepted: (rows.len() - blocked) as u64, blocked: blocked as u64 }
+    };
+    let shares = [0].iter().chain(ends).zip(ends).map(|(&start, &end)| outcome(start..end)).collect();
+    let accepted = outcome(0..events.len());
     events.deltas.resize(events.len(), 1);
     for row in blocked {
         events.deltas[row as usize] = 0;
@@ -56,7 +73,7 @@ pub fn prepare(mut events: Events, kinds: &Kinds, blocklists: &Blocklists, now: 
     let votes = take_votes(&mut events, kinds);
     let rows = sum(&mut events);
     let sums = Sharded::new(&events, &rows);
-    Command::Events(Arc::new(PreparedEvents { sums, votes, accepted, blocklist_version }))
+    (Command::Events(Arc::new(PreparedEvents { sums, votes, accepted, blocklist_version })), shares)
 }
 
 /// Takes out the votes and all actors. A row that is taken out stays, with a delta of zero.

@@ -17,7 +17,7 @@ use crate::jobs::Ledger;
 use crate::names::Names;
 use crate::receipts::ReceiptLog;
 use crate::shard::Shard;
-use crate::{AUTHORS, Blocklist, Catalog, Stamp, State};
+use crate::{AUTHORS, Blocklist, Catalog, Stamp, State, Statistics};
 
 /// All of the state but its shards. It is quick to take, and can be encoded on another thread.
 #[derive(Serialize, Deserialize)]
@@ -61,8 +61,12 @@ impl State {
     }
 
     pub fn encode_shard(&mut self, index: usize) -> EncodedShard {
-        let (stamp, shard) = (self.stamp, &*self.shard(index).0);
-        EncodedShard { bytes: encode(&(stamp, shard)), blobs: shard.items.blobs() }
+        let (stamp, (shard, shared)) = (self.stamp, self.shard(index));
+        // Growing the buffer as it fills would copy it several times over.
+        let mut size = Statistics::default();
+        shard.measure(shared.catalog.settings(), &mut size);
+        let bytes = encode_into(&(stamp, &*shard), Vec::with_capacity(size.memory.total()));
+        EncodedShard { bytes, blobs: shard.items.blobs() }
     }
 
     /// The state at the snapshot. It may be read once the log is applied as far as the last shard.
@@ -111,7 +115,11 @@ impl State {
 }
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_io(value, Vec::new()).expect("the state encodes")
+    encode_into(value, Vec::new())
+}
+
+fn encode_into(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
+    postcard::to_io(value, bytes).expect("the state encodes")
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

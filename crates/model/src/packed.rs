@@ -35,7 +35,8 @@ pub fn serialize<T: Word, S: Serializer>(values: &[T], serializer: S) -> Result<
     if values.is_empty() {
         return (0_usize, Run(&[])).serialize(serializer);
     }
-    let mut bytes = Vec::with_capacity(values.len() + 2 * WORD_BYTES);
+    let mut bytes =
+        Vec::with_capacity(size_of_val(values) + values.len().div_ceil(BLOCK_VALUES) * (WORD_BYTES + 1));
     // Whole words are written, each over the unused end of the last.
     let mut distances = [0; (BLOCK_VALUES + 1) * WORD_BYTES];
     for block in values.chunks(BLOCK_VALUES) {

@@ -84,15 +84,26 @@ impl<T: Copy + Default + PartialEq> Table<T> {
     #[cold]
     fn grow(&mut self, hash: impl Fn(&T) -> u64) {
         let mut larger = Self { len: self.len, ..Self::with_capacity(self.len + 1) };
-        for entry in self.iter() {
-            let (Ok(gap) | Err(gap)) = larger.search(hash(entry), |_| false);
-            larger.places[gap] = *entry;
+        for entry in self.to_vec() {
+            let (Ok(gap) | Err(gap)) = larger.search(hash(&entry), |_| false);
+            larger.places[gap] = entry;
         }
         *self = larger;
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.places.iter().filter(|&entry| *entry != T::default())
+    }
+
+    /// The same as a vector. There is no telling which places are empty, so it has no branch on that.
+    pub fn to_vec(&self) -> Vec<T> {
+        let (mut entries, mut count) = (vec![T::default(); self.len + 1], 0);
+        for &entry in &self.places {
+            entries[count] = entry;
+            count += usize::from(entry != T::default());
+        }
+        entries.truncate(count);
+        entries
     }
 
     /// A change must not alter an entry's hash.

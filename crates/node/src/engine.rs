@@ -1,43 +1,49 @@
 //! The engine thread. It owns the state, and takes turns: apply entries, or answer a query.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, mpsc};
 
 use arc_swap::ArcSwap;
-use hotlist_engine::{Blocklists, Catalog, Entry, Outcome, State};
+use hotlist_engine::{Blocklists, Catalog, Entry, State};
 use hotlist_model::{Code, Error, Result};
 use hotlist_store::Position;
-use tokio::sync::{oneshot, watch};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
 
+use crate::log::Reply;
 use crate::queues::Gates;
 
-/// Where the outcome of a write goes.
-pub type Reply = oneshot::Sender<Result<Outcome>>;
+/// With more than this weight of entries ahead of it, a write waits for the engine. It is what a
+/// reader may find in its way: about ten milliseconds.
+const BACKLOG_WEIGHT_MAX: u64 = 1 << 20;
 
-/// A logged entry, with a reply for each of its writes if they came from this node.
-pub struct Logged {
-    pub position: Position,
-    pub entry: Entry,
-    pub replies: Vec<Reply>,
+struct Unapplied {
+    position: Position,
+    entry: Entry,
+    /// For each write, where its outcome is still to go.
+    replies: Vec<Option<Reply>>,
+    weight: u64,
 }
 
 enum Turn {
-    Apply(Logged),
+    Apply(Unapplied),
     Query(Box<dyn FnOnce(&mut State) + Send>),
     Replace(Box<State>, Position),
 }
 
 /// What other threads may see of the state without taking a turn. It is brought up to date before
-/// any write is acknowledged.
+/// any write that changes it is acknowledged.
 pub struct Published {
     pub catalog: ArcSwap<Catalog>,
     pub blocklists: ArcSwap<Blocklists>,
-    pub position: watch::Sender<Position>,
+    pub position: Mutex<Position>,
     pub queues: Gates,
     /// Goes up whenever all cached lists are outdated.
     epoch: AtomicU64,
     /// Goes up whenever the state is replaced by one loaded afresh.
     generation: AtomicU64,
+    /// The weight of the entries that wait for the thread.
+    backlog: AtomicU64,
 }
 
 impl Published {
@@ -52,8 +58,8 @@ impl Published {
 
 /// The thread ends when this is dropped.
 pub struct Engine {
-    /// Every sender waits for its turn before it sends much more, which bounds the channel.
-    turns: mpsc::Sender<Turn>,
+    /// Senders wait for their turn once there is a backlog, which bounds the channel.
+    turns: mpsc::UnboundedSender<Turn>,
     pub published: Arc<Published>,
 }
 
@@ -62,13 +68,14 @@ impl Engine {
         let published = Arc::new(Published {
             catalog: state.catalog().clone().into(),
             blocklists: ArcSwap::from_pointee(state.blocklists().clone()),
-            position: watch::Sender::new(position),
+            position: Mutex::new(position),
             queues: Gates::default(),
             epoch: AtomicU64::new(0),
             generation: AtomicU64::new(0),
+            backlog: AtomicU64::new(0),
         });
         published.queues.post_all(&state);
-        let (turns, inbox) = mpsc::channel();
+        let (turns, inbox) = mpsc::unbounded_channel();
         let thread = Thread { state, published: published.clone() };
         std::thread::Builder::new()
             .name("engine".into())
@@ -77,8 +84,21 @@ impl Engine {
         Self { turns, published }
     }
 
-    pub fn apply(&self, logged: Logged) {
-        self.turns.send(Turn::Apply(logged)).ok();
+    /// Hands over a logged entry, with a reply for each of its writes if they came from this node.
+    ///
+    /// A write whose outcome is known already is answered here. Every later query still finds it
+    /// applied, since turns are taken in order.
+    pub fn apply(&self, position: Position, entry: Entry, replies: Vec<Reply>, weight: u64) {
+        let keeps_up = self.published.backlog.fetch_add(weight, Ordering::Relaxed) < BACKLOG_WEIGHT_MAX;
+        let mut answers = Vec::with_capacity(replies.len());
+        let replies = replies.into_iter().zip(&entry.writes).map(|(reply, write)| {
+            let Some(outcome) = write.foregone_outcome().filter(|_| keeps_up) else { return Some(reply) };
+            answers.push((reply, outcome));
+            None
+        });
+        let replies = replies.collect();
+        self.turns.send(Turn::Apply(Unapplied { position, entry, replies, weight })).ok();
+        answers.into_iter().for_each(|(reply, outcome)| reply.send(Ok(outcome)));
     }
 
     pub fn replace(&self, state: State, position: Position) {
@@ -110,13 +130,14 @@ struct Thread {
 }
 
 impl Thread {
-    fn run(mut self, inbox: mpsc::Receiver<Turn>) {
-        while let Ok(first) = inbox.recv() {
+    fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Turn>) {
+        let mut turns = Vec::new();
+        while inbox.blocking_recv_many(&mut turns, usize::MAX) > 0 {
             // Entries that are waiting side by side are applied together, a shard at a time.
             let mut waiting = Vec::new();
-            for turn in std::iter::once(first).chain(inbox.try_iter()).collect::<Vec<_>>() {
+            for turn in turns.drain(..) {
                 match turn {
-                    Turn::Apply(logged) => waiting.push(logged),
+                    Turn::Apply(unapplied) => waiting.push(unapplied),
                     Turn::Query(read) => {
                         self.apply(&mut waiting);
                         read(&mut self.state);
@@ -135,10 +156,11 @@ impl Thread {
         }
     }
 
-    fn apply(&mut self, waiting: &mut Vec<Logged>) {
-        let Some(position) = waiting.last().map(|logged| logged.position) else { return };
+    fn apply(&mut self, waiting: &mut Vec<Unapplied>) {
+        let Some(position) = waiting.last().map(|last| last.position) else { return };
+        let weight = waiting.iter().map(|unapplied| unapplied.weight).sum();
         let (entries, replies): (Vec<_>, Vec<_>) =
-            waiting.drain(..).map(|logged| (logged.entry, logged.replies)).unzip();
+            waiting.drain(..).map(|unapplied| (unapplied.entry, unapplied.replies)).unzip();
         let epoch = self.state.epoch();
         let mut outcomes = self.state.apply(&entries).into_iter();
         self.published.queues.post(&self.state, &entries);
@@ -146,9 +168,12 @@ impl Thread {
         for (entry, replies) in entries.iter().zip(replies) {
             let mut replies = replies.into_iter();
             for outcome in outcomes.by_ref().take(entry.writes.len()) {
-                replies.next().map(|reply| reply.send(outcome));
+                if let Some(reply) = replies.next().flatten() {
+                    reply.send(outcome);
+                }
             }
         }
+        self.published.backlog.fetch_sub(weight, Ordering::Relaxed);
     }
 
     fn publish(&self, position: Position, outdates_lists: bool) {
@@ -156,6 +181,6 @@ impl Thread {
             self.published.catalog.store(self.state.catalog().clone());
             self.published.epoch.fetch_add(1, Ordering::Release);
         }
-        self.published.position.send_replace(position);
+        *self.published.position.lock() = position;
     }
 }

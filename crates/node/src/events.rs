@@ -3,6 +3,7 @@
 use hotlist_engine::{Accepted, Idempotency, Outcome, prepare};
 use hotlist_model::{Code, Events, Result};
 
+use crate::log::GATHERED_BYTES_MAX;
 use crate::{Encoded, Node};
 
 /// About what an event takes up in a request.
@@ -21,9 +22,17 @@ impl Node {
         decode: impl FnOnce(&Node) -> Result<Events> + Send + 'static,
         idempotency: Option<Idempotency>,
     ) -> Result<Accepted> {
-        let mut draft = self.draft();
-        draft.push(self.prepare_events(bytes, decode).await?).await?;
-        accepted(draft.commit(idempotency).await?)
+        if bytes <= GATHERED_BYTES_MAX && idempotency.is_none() {
+            self.check_room().and(self.check_log())?;
+            return accepted(self.0.log.gather(decode(self)?, bytes).await?);
+        }
+        // Its future is large, and would make that of every small request as large.
+        let alone = Box::pin(async {
+            let mut draft = self.draft();
+            draft.push(self.prepare_events(bytes, decode).await?).await?;
+            draft.commit(idempotency).await
+        });
+        accepted(alone.await?)
     }
 
     pub(crate) async fn prepare_events(

@@ -238,7 +238,7 @@ impl Node {
                 .map(|error| error.message)
                 .or(node.time.problem()),
             staleness_seconds: self.staleness().as_seconds(),
-            seq: node.engine.published.position.borrow().seq,
+            seq: node.engine.published.position.lock().seq,
             checkpoints: node.metrics.checkpoints.get(),
             checkpointing: node.checkpoints.is_writing(),
             statistics,
@@ -250,6 +250,6 @@ impl Node {
     pub async fn digest(&self) -> Result<(u64, u64)> {
         self.sync().await?;
         let published = self.0.engine.published.clone();
-        self.query(move |state| (published.position.borrow().seq, state.digest())).await
+        self.query(move |state| (published.position.lock().seq, state.digest())).await
     }
 }

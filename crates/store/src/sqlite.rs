@@ -19,8 +19,11 @@ const LOCK_FILE: &str = "lock";
 pub const CALL_TIME_MAX: Duration = Duration::from_secs(60);
 /// A small commit syncs a whole page, and a large one pays two system calls for each.
 const PAGE_BYTES: u64 = 16 << 10;
-/// The write-ahead log is moved into the database once it holds about this much.
-const WAL_BYTES: u64 = 32 << 20;
+/// The write-ahead log is moved into the database once it holds about this much. Commits wait
+/// behind the sync of what is moved: 50 ms for 32 MB.
+const WAL_BYTES: u64 = 4 << 20;
+/// Its file is cut back to this after a burst. Writing over a file is quicker than growing it.
+const WAL_FILE_BYTES: u64 = 64 << 20;
 /// Left free for the write-ahead log, and the writes that shrink the state.
 const RESERVE_BYTES: u64 = 256 << 20;
 
@@ -87,7 +90,7 @@ impl Store {
             let store = self.clone();
             tokio::spawn(async move {
                 let Some(directory) = store.directory() else { return };
-                if let Err(error) = store.empty_wal(directory).await {
+                if let Err(error) = store.empty_wal().await {
                     tracing::debug!(%error, "cannot empty the write-ahead log");
                 }
                 directory.emptying_wal.store(false, Relaxed);
@@ -98,7 +101,8 @@ impl Store {
     /// Left to itself, SQLite makes one unlucky commit copy the whole log. Here the bulk is copied
     /// beside the writer. But the log only begins again once all of it is copied, so the writer
     /// waits for what it added in the meantime, and that also bounds the log's size.
-    async fn empty_wal(&self, directory: &Directory) -> Result<()> {
+    pub(crate) async fn empty_wal(&self) -> Result<()> {
+        let Some(directory) = self.directory() else { return Ok(()) };
         for _ in 0..3 {
             directory.wal_bytes.store(0, Relaxed);
             self.0.readers.session().await?.execute("PRAGMA wal_checkpoint(PASSIVE)").await?;
@@ -161,7 +165,7 @@ pub fn options(directory: &Path) -> SqliteConnectOptions {
         // On macOS a plain fsync stops at the drive's cache.
         .pragma("fullfsync", "ON")
         .pragma("wal_autocheckpoint", "0")
-        .pragma("journal_size_limit", (4 * WAL_BYTES).to_string())
+        .pragma("journal_size_limit", WAL_FILE_BYTES.to_string())
         .pragma("secure_delete", "OFF")
         .pragma("temp_store", "MEMORY")
         // A transaction that outgrows the cache writes some of its pages twice.

@@ -63,6 +63,16 @@ impl<'a> Pool<'a> {
         self.shards[shard].cache.scores(self.board).map_or(&[], |scores| &scores.values)
     }
 
+    /// Each word of a shard's members that has any: its first slot, its bits, and the bounds and
+    /// values of its scores.
+    fn words(&self, shard: usize) -> impl DoubleEndedIterator<Item = (Slot, Block, [f64; 2], &'a [f64])> {
+        let bounds = self.shards[shard].cache.scores(self.board).map_or(&[][..], |scores| &scores.bounds);
+        let scores = bounds.iter().zip(self.scores(shard).chunks(Block::BITS as usize));
+        let words = self.members[shard].slots.as_slice().iter().zip(scores).enumerate();
+        let word = |(word, (&bits, (&bounds, scores)))| (word as Slot * Block::BITS, bits, bounds, scores);
+        words.map(word).filter(|&(_, bits, ..)| bits != 0)
+    }
+
     pub fn find(&self, shard: usize, slot: Slot) -> Option<Place<'a>> {
         let Members { pinned, slots } = &self.members[shard];
         match pinned.iter().find(|pin| pin.0 == slot) {
@@ -83,29 +93,24 @@ impl<'a> Pool<'a> {
             })
         };
         let (mut floor, mut since) = floor_of(None);
-        for (shard, Members { pinned, slots }) in self.members.iter().enumerate() {
+        for (shard, Members { pinned, .. }) in self.members.iter().enumerate() {
             pinned
                 .iter()
                 .for_each(|&(slot, score)| (floor, since) = floor_of(each(shard, slot, score, true)));
-            let scores = self.scores(shard).chunks(Block::BITS as usize);
-            let times = self.shards[shard].items.published.written().chunks(Block::BITS as usize);
+            let published = self.shards[shard].items.published.written();
             // Later slots hold newer items, which tend to be better and so raise the bar early.
-            for (word, (&(mut bits), (scores, times))) in
-                slots.as_slice().iter().zip(scores.zip(times)).enumerate().rev()
-            {
-                // Most words have nothing to give, and vector code finds that out.
-                let any_reaches = || scores.iter().rfold(false, |any, &score| any | (score >= floor));
-                let any_passes = || scores.iter().rfold(false, |any, &score| any | (score > floor));
-                let any_wins_tie = || times.iter().rfold(false, |any, &time| any | (time >= since));
-                if bits.count_ones() > 8 && !(any_reaches() && (any_passes() || any_wins_tie())) {
+            for (first, mut bits, [_, highest], scores) in self.words(shard).rev() {
+                let times = &published[first as usize..][..scores.len()];
+                if highest < floor
+                    || (highest == floor && !times.iter().rfold(false, |any, &time| any | (time >= since)))
+                {
                     continue;
                 }
                 while let Some(bit) = bits.checked_ilog2() {
                     bits ^= 1 << bit;
                     let score = scores[bit as usize];
                     if score > floor || (score == floor && times[bit as usize] >= since) {
-                        (floor, since) =
-                            floor_of(each(shard, word as Slot * Block::BITS + bit, score, false));
+                        (floor, since) = floor_of(each(shard, first + bit, score, false));
                     }
                 }
             }
@@ -139,13 +144,14 @@ impl<'a> Pool<'a> {
     /// How many members are better than `place`.
     pub fn count_better(&self, place: &Place) -> usize {
         let mut better = 0;
-        for (shard, Members { pinned, slots }) in self.members.iter().enumerate() {
+        for (shard, Members { pinned, .. }) in self.members.iter().enumerate() {
             let is_better = |slot, score, pinned| self.place(shard, slot, score, pinned).order(place).is_lt();
             better += pinned.iter().filter(|&&(slot, score)| is_better(slot, score, true)).count();
-            let words = slots.as_slice().iter().zip(self.scores(shard).chunks(Block::BITS as usize));
-            for (word, (&members, scores)) in
-                (0..).zip(words).filter(|(_, (members, _))| **members != 0 && !place.pinned)
-            {
+            for (first, members, [lowest, highest], scores) in self.words(shard).filter(|_| !place.pinned) {
+                if !(lowest..=highest).contains(&place.score) {
+                    better += usize::from(lowest > place.score) * members.count_ones() as usize;
+                    continue;
+                }
                 // A full word with no tie, which is the usual case, is counted in vector code.
                 let count = |(above, tied): (u64, u64), &score: &f64| {
                     (above + u64::from(score > place.score), tied + u64::from(score == place.score))
@@ -155,7 +161,7 @@ impl<'a> Pool<'a> {
                     continue;
                 }
                 for (bit, &score) in (0..).zip(scores) {
-                    let wins_tie = score == place.score && is_better(word * Block::BITS + bit, score, false);
+                    let wins_tie = score == place.score && is_better(first + bit, score, false);
                     better += usize::from((score > place.score) | wins_tie) & members >> bit;
                 }
             }

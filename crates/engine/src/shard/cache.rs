@@ -51,7 +51,12 @@ impl Cache {
 
     pub fn memory_bytes(&self) -> usize {
         let postings = size_of_val(&*self.by_channel.pairs) + size_of_val(&*self.by_author.pairs);
-        postings + self.scores.iter().map(|scores| size_of_val(&*scores.values)).sum::<usize>()
+        postings
+            + self
+                .scores
+                .iter()
+                .map(|scores| size_of_val(&*scores.values) + size_of_val(&*scores.bounds))
+                .sum::<usize>()
     }
 }
 

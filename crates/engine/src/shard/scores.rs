@@ -21,6 +21,8 @@ pub struct Scores {
     /// Finite for just the slots in `listed`.
     pub values: Vec<f64>,
     pub listed: FixedBitSet,
+    /// For each word of `listed`, its lowest and highest score. A list passes most words by these.
+    pub bounds: Vec<[f64; 2]>,
     stale: FixedBitSet,
     pub now: Timestamp,
     midnight: Timestamp,
@@ -33,7 +35,16 @@ impl Scores {
     pub fn new(board: Arc<Board>) -> Self {
         let (listed, stale) = (FixedBitSet::new(), FixedBitSet::new());
         let (now, midnight) = (Timestamp::MIN, Timestamp::MIN);
-        Self { board, values: Vec::new(), listed, stale, now, midnight, wake: Timestamp::MAX }
+        Self {
+            board,
+            values: Vec::new(),
+            listed,
+            bounds: Vec::new(),
+            stale,
+            now,
+            midnight,
+            wake: Timestamp::MAX,
+        }
     }
 
     pub fn outdate(&mut self, slot: Slot) {
@@ -53,6 +64,7 @@ impl Scores {
         let (known, slots, now) = (self.values.len(), scorer.items.len(), scorer.clock.now);
         self.values.resize(slots, f64::NAN);
         self.listed.grow(slots);
+        self.bounds.resize(slots.div_ceil(WORD_SLOTS), NO_BOUNDS);
         self.stale.grow(slots);
         self.stale.insert_range(known..);
         let has_drifted = |drift: &Drift| match drift {
@@ -88,9 +100,10 @@ impl Scores {
         }
         self.score_all(&mut due, scorer);
         for word in words {
-            let values = self.values[word * WORD_SLOTS..].iter().take(WORD_SLOTS);
+            let values = &self.values[word * WORD_SLOTS..slots.min((word + 1) * WORD_SLOTS)];
+            self.bounds[word] = bounds(values);
             self.listed.as_mut_slice()[word] =
-                values.rfold(0, |bits, value| bits << 1 | Block::from(value.is_finite()));
+                values.iter().rfold(0, |bits, value| bits << 1 | Block::from(value.is_finite()));
         }
     }
 
@@ -137,6 +150,23 @@ impl Scores {
         }
         next
     }
+}
+
+const NO_BOUNDS: [f64; 2] = [f64::INFINITY, f64::NEG_INFINITY];
+
+/// The lowest and the highest of `values`, NaN aside. Four run side by side, as vector code.
+fn bounds(values: &[f64]) -> [f64; 2] {
+    let (lower, higher) =
+        (|a: f64, b: f64| if b < a { b } else { a }, |a: f64, b: f64| if b > a { b } else { a });
+    let ([mut lows, mut highs], (fours, rest)) = (NO_BOUNDS.map(|bound| [bound; 4]), values.as_chunks::<4>());
+    for four in fours {
+        lows = std::array::from_fn(|lane| lower(lows[lane], four[lane]));
+        highs = std::array::from_fn(|lane| higher(highs[lane], four[lane]));
+    }
+    [
+        lows.iter().chain(rest).copied().fold(NO_BOUNDS[0], lower),
+        highs.iter().chain(rest).copied().fold(NO_BOUNDS[1], higher),
+    ]
 }
 
 /// Adds the slots of a word's `bits`, where the lowest stands for `first`.

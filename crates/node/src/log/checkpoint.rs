@@ -191,7 +191,7 @@ impl Node {
     async fn stage_state(&self, staging: &mut Staging) -> Result<Manifest> {
         let published = self.0.engine.published.clone();
         let (snapshot, start, generation) = self
-            .query(move |state| (state.snapshot(), *published.position.borrow(), published.generation()))
+            .query(move |state| (state.snapshot(), *published.position.lock(), published.generation()))
             .await?;
         let mut section = Self::offload(usize::MAX, move || snapshot.encode()).await;
         let (mut unstaged, mut section_bytes, mut live) = (BytesMut::new(), Vec::new(), BTreeSet::new());
@@ -213,7 +213,7 @@ impl Node {
             }
         }
         let published = &self.0.engine.published;
-        let end = *published.position.borrow();
+        let end = *published.position.lock();
         if published.generation() != generation {
             return Err(Code::Unavailable.error("the state was loaded afresh meanwhile"));
         }

@@ -2,20 +2,24 @@
 //! the entry before. It also hands the engine what other nodes have appended, so that one task
 //! alone keeps the order.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use hotlist_engine::{Entry, Outcome, Write};
 use hotlist_model::limits::TRANSACTION_BYTES;
-use hotlist_model::{BlobId, Result};
+use hotlist_model::{BlobId, Events, Result};
 use hotlist_store::Append;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout_at;
 
+use super::Reply;
 use super::draft::Staging;
 use super::follow::Follower;
+use super::gather::{Gathering, Latest};
 use super::reader::Reader;
 use super::record::{Record, encode_versioned};
 use crate::Node;
-use crate::engine::{Logged, Reply, stopped};
+use crate::engine::stopped;
 
 /// A write of up to this size goes ahead of larger ones.
 const URGENT_BYTES_MAX: usize = 16 << 10;
@@ -32,6 +36,7 @@ pub struct Pending {
 
 pub enum Request {
     Write(Pending, Reply),
+    Gathered(Arc<Gathering>),
     /// Asks that the engine be handed every entry that is in the log by now.
     Sync(oneshot::Sender<Result<()>>),
     Close(oneshot::Sender<()>),
@@ -45,11 +50,12 @@ struct Waiting {
     closers: Vec<oneshot::Sender<()>>,
 }
 
-impl Extend<Request> for Waiting {
-    fn extend<I: IntoIterator<Item = Request>>(&mut self, requests: I) {
+impl Waiting {
+    fn extend(&mut self, requests: impl Iterator<Item = Request>, node: &Node) {
         for request in requests {
             match request {
                 Request::Write(pending, reply) => self.writes.push((pending, reply)),
+                Request::Gathered(gathering) => self.writes.push(gathering.close(node)),
                 Request::Sync(reply) => self.syncs.push(reply),
                 Request::Close(reply) => self.closers.push(reply),
             }
@@ -58,22 +64,33 @@ impl Extend<Request> for Waiting {
 }
 
 /// The way to the commit task. Each writer waits for its reply, and that bounds the channel.
-pub struct Log(mpsc::UnboundedSender<Request>);
+pub struct Log {
+    requests: mpsc::UnboundedSender<Request>,
+    gathering: Latest,
+}
 
 impl Log {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Request>) {
         let (requests, inbox) = mpsc::unbounded_channel();
-        (Self(requests), inbox)
+        (Self { requests, gathering: Latest::default() }, inbox)
     }
 
-    async fn ask<T>(&self, request: impl FnOnce(oneshot::Sender<T>) -> Request) -> Result<T> {
+    async fn ask<T, R: Into<Option<Request>>>(
+        &self,
+        request: impl FnOnce(oneshot::Sender<T>) -> R,
+    ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(request(reply)).ok();
+        request(reply).into().and_then(|request| self.requests.send(request).ok());
         answer.await.map_err(|_| stopped())
     }
 
     pub async fn submit(&self, pending: Pending) -> Result<Outcome> {
-        self.ask(|reply| Request::Write(pending, reply)).await?
+        self.ask(|reply| Request::Write(pending, Reply::Own(reply))).await?
+    }
+
+    /// Logs the `events` of a request of `bytes` together with those of others.
+    pub async fn gather(&self, events: Events, bytes: usize) -> Result<Outcome> {
+        self.ask(move |reply| self.gathering.join(&events, bytes, reply)).await?
     }
 
     /// Ends the task, once it has finished the writes that came before.
@@ -104,7 +121,7 @@ pub async fn commit(node: Node, reader: Reader, mut inbox: mpsc::UnboundedReceiv
                 None => drop(receive.await),
             }
         }
-        waiting.extend(requests.drain(..));
+        waiting.extend(requests.drain(..), &node);
         let synced = if !waiting.writes.is_empty() {
             append(&node, &mut follower, next_group(&mut waiting.writes)).await
         } else if waiting.closers.is_empty() {
@@ -114,8 +131,8 @@ pub async fn commit(node: Node, reader: Reader, mut inbox: mpsc::UnboundedReceiv
         };
         if let Err(error) = &synced {
             // Each group would otherwise sit through a timeout of its own.
-            waiting.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
-            waiting.writes.drain(..).for_each(|(_, reply)| drop(reply.send(Err(error.clone()))));
+            waiting.extend(std::iter::from_fn(|| inbox.try_recv().ok()), &node);
+            waiting.writes.drain(..).for_each(|(_, reply)| reply.send(Err(error.clone())));
         }
         waiting.syncs.drain(..).for_each(|reply| drop(reply.send(synced.clone())));
     }
@@ -152,12 +169,12 @@ async fn append(node: &Node, follower: &mut Follower, group: Vec<(Pending, Reply
     }
     append.payload = encode_versioned(&records, bytes);
 
-    let (began, size) = (append.now, super::checkpoint::weight(&append.payload, &records));
+    let (began, weight) = (append.now, super::checkpoint::weight(&append.payload, &records));
     let logged = match node.0.store.append(append).await {
         Ok(logged) => logged,
         Err(error) => {
             node.0.health.append_failed(&error);
-            replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone()))));
+            replies.into_iter().for_each(|reply| reply.send(Err(error.clone())));
             // It may have landed all the same.
             return follower.follow(None).await;
         }
@@ -169,8 +186,8 @@ async fn append(node: &Node, follower: &mut Follower, group: Vec<(Pending, Reply
         return follower.follow(Some((logged.position, replies))).await;
     }
     let entry = Entry { time: logged.time, seed: logged.position.id, writes };
-    node.0.engine.apply(Logged { position: logged.position, entry, replies });
-    node.0.checkpoints.logged(size);
+    node.0.engine.apply(logged.position, entry, replies, weight);
+    node.0.checkpoints.logged(weight);
     node.0.health.log_seen(began);
     Ok(())
 }

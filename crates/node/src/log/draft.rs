@@ -79,17 +79,21 @@ pub struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    pub async fn push(&mut self, Encoded { command, bytes }: Encoded) -> Result<()> {
+    pub async fn push(&mut self, encoded: Encoded) -> Result<()> {
         self.node.check_log()?;
-        let part = if self.inline_bytes + bytes.len() <= TRANSACTION_BYTES {
-            self.inline_bytes += bytes.len();
-            Part::Inline(bytes)
+        if self.inline_bytes + encoded.bytes.len() <= TRANSACTION_BYTES {
+            self.push_inline(encoded);
         } else {
-            Part::Staged(Box::pin(self.staging.add_pieces(bytes)).await?)
-        };
-        self.commands.push(command);
-        self.parts.push(part);
+            self.parts.push(Part::Staged(Box::pin(self.staging.add_pieces(encoded.bytes)).await?));
+            self.commands.push(encoded.command);
+        }
         Ok(())
+    }
+
+    pub(super) fn push_inline(&mut self, Encoded { command, bytes }: Encoded) {
+        self.inline_bytes += bytes.len();
+        self.parts.push(Part::Inline(bytes));
+        self.commands.push(command);
     }
 
     /// Adds a blob that the commands refer to.
@@ -104,12 +108,16 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Logs the write, and gives its outcome once it is on disk and applied.
+    /// Logs the write, and gives its outcome once it is on disk and no query can miss it.
     pub async fn commit(self, idempotency: Option<Idempotency>) -> Result<Outcome> {
-        let Self { node, commands, parts, blobs, inline_bytes, blob_bytes, staging } = self;
-        node.check_log()?;
+        self.node.check_log()?;
+        self.node.0.log.submit(self.finish(idempotency)).await
+    }
+
+    pub(super) fn finish(self, idempotency: Option<Idempotency>) -> Pending {
+        let Self { commands, parts, blobs, inline_bytes, blob_bytes, staging, .. } = self;
         let (write, record) = (Write { idempotency, commands }, Record { idempotency, commands: parts });
-        node.0.log.submit(Pending { write, record, blobs, staging, bytes: inline_bytes + blob_bytes }).await
+        Pending { write, record, blobs, staging, bytes: inline_bytes + blob_bytes }
     }
 }
 

@@ -6,9 +6,9 @@ use hotlist_model::{Code, Result};
 use hotlist_store::Position;
 use tokio::time::Instant;
 
+use super::Reply;
 use super::reader::Reader;
 use crate::Node;
-use crate::engine::{Logged, Reply};
 
 /// How often a node looks for the entries of others, when it has none of its own to append.
 const PERIOD: Duration = Duration::from_millis(25);
@@ -59,7 +59,7 @@ impl Follower {
         self.looked = Instant::now();
         let unknown = "the write may have been applied; send it again with the same Idempotency-Key";
         for reply in own.into_iter().flat_map(|own| own.1) {
-            reply.send(Err(Code::Unavailable.error(unknown))).ok();
+            reply.send(Err(Code::Unavailable.error(unknown)));
         }
         followed
     }
@@ -73,10 +73,11 @@ impl Follower {
                 node.time.follow_database(reading, asked);
             }
             node.checkpoints.logged(run.weight);
+            let weight = run.weight / run.entries.len().max(1) as u64;
             for (position, entry) in run.entries {
                 let replies = own.take_if(|own| own.0 == position).map(|own| own.1).unwrap_or_default();
                 node.time.reach(entry.time);
-                node.engine.apply(Logged { position, entry, replies });
+                node.engine.apply(position, entry, replies, weight);
             }
             if run.reaches_head {
                 return Ok(());

@@ -5,12 +5,16 @@ mod checkpoint;
 mod commit;
 mod draft;
 mod follow;
+mod gather;
 mod manifest;
 mod reader;
 mod record;
 mod recover;
+mod reply;
 
 pub use self::checkpoint::{Checkpoints, checkpoint_when_due, squeeze_when_cramped};
 pub use self::commit::{Log, commit};
 pub use self::draft::{Draft, Encoded};
+pub use self::gather::GATHERED_BYTES_MAX;
 pub use self::recover::recover;
+pub use self::reply::Reply;

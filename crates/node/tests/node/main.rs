@@ -1,6 +1,7 @@
 //! The node, as a program that embeds it sees it.
 
 mod cache;
+mod events;
 mod jobs;
 mod queues;
 mod recovery;
