@@ -77,6 +77,13 @@ impl Items {
         self.ids.len()
     }
 
+    /// How many of the slots hold an item that users see.
+    pub fn count(&self, settings: &Settings) -> usize {
+        let written = self.flags.written();
+        let unwritten = if Flags::default().exists(settings) { self.len() - written.len() } else { 0 };
+        unwritten + written.iter().map(|flags| u32::from(flags.exists(settings))).sum::<u32>() as usize
+    }
+
     pub fn slots(&self) -> Range<Slot> {
         0..self.len() as Slot
     }

@@ -3,6 +3,7 @@
 //! A shard depends only on itself, its tasks and what is [`Shared`]. Inside it an item is a slot in
 //! dense columns, and slots never leave it.
 
+mod ballot;
 mod cache;
 mod counters;
 mod counts;
@@ -212,7 +213,7 @@ impl Shard {
     }
 
     pub fn measure(&self, settings: &Settings, into: &mut Statistics) {
-        into.items += self.items.slots().filter(|&slot| self.items.flags.get(slot).exists(settings)).count();
+        into.items += self.items.count(settings);
         into.memory.items +=
             self.items.memory_bytes() + self.counts.memory_bytes() + self.cache.memory_bytes();
         into.memory.items += self.known.memory_bytes();
