@@ -151,8 +151,8 @@ impl Row {
             (Self::MySql(_), "TIMESTAMP") => self.text(column)?.map(|time| format!("{time}{offset}").into()),
             (Self::Postgres(_), "BOOL") => self.text(column)?.map(|flag| (flag == "t").to_string().into()),
             (Self::Postgres(row), array) if array.ends_with("[]") => {
-                let list: Option<Vec<String>> = row.try_get_unchecked(column)?;
-                list.map(|list| list.join("|").into())
+                let list: Option<Vec<Option<String>>> = row.try_get_unchecked(column)?;
+                list.map(|list| serde_json::Value::from_iter(list.into_iter().flatten()).to_string().into())
             }
             _ => self.text(column)?.map(Cow::Borrowed),
         })

@@ -46,6 +46,18 @@ fn postgres() {
     types_are_read(&postgres, r#"SELECT *, price AS "attrs.price" FROM typed"#);
     counts_are_taken_once(&postgres);
     bad_rows_block_nothing(&postgres);
+
+    postgres
+        .sql("CREATE TABLE tagged AS SELECT 1 AS id, '{a|b}'::text[] AS channels, '{1}'::int[] AS pinned");
+    let server = loaded(&source(&postgres, "SELECT * FROM tagged"));
+    let lists = || json!(["channels", "pinned"].map(|field| server.get("/v1/items/1").ok()[field].take()));
+    assert_eq!(lists(), json!([["a|b"], ["1"]]));
+    postgres.sql("UPDATE tagged SET channels = '{NULL}', pinned = '{}'");
+    assert_eq!((run(&server, "in"), lists()), ([1, 0, 0], json!([[], false])));
+
+    let rows = "SELECT n AS id, now() - n * interval '1 day' AS published_at, n = 9 AS pinned FROM generate_series(1, 9) n";
+    let server = loaded(&format!("retention = '60h'\n{}", source(&postgres, rows)));
+    assert_eq!(crate::ids(&server.get("/v1/boards/new/items").ok()), ["9", "1", "2"]);
 }
 
 fn types_are_read(database: &dyn Database, query: &str) {

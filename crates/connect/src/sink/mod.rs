@@ -15,5 +15,5 @@ use hotlist_node::{Head, ListQuery, Node, Selection};
 /// The first page of a channel, or of the list over all.
 async fn first_page(node: &Node, board: &str, channel: Option<&OwnedId>) -> Result<Arc<Head>> {
     let selection = Selection { channels: channel.into_iter().cloned().collect(), ..Selection::default() };
-    node.list(board, ListQuery { selection, fresh: true, ..ListQuery::default() }).await
+    node.list(board, ListQuery { selection, fresh: true, ..node.default_query() }).await
 }

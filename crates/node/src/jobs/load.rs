@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use hotlist_engine::jobs::Import;
 use hotlist_engine::{Command, Item};
-use hotlist_model::{Change, ItemPatch, Result};
+use hotlist_model::{Change, ItemPatch, Pinned, Result, Timestamp};
 
 use super::Run;
 use crate::Encoded;
@@ -14,6 +14,13 @@ impl Run {
     /// but are added to them, the first time that they come. `database` is as in [`Import`].
     pub async fn load(&self, database: &str, mut rows: Vec<ItemPatch>) -> Result<()> {
         let node = self.node();
+        let items = node.find_items(rows.iter().map(|row| row.id.clone()).collect()).await?;
+        let mut items: HashMap<_, _> = items.into_iter().map(|item| (item.id.clone(), item)).collect();
+        // What `retention` has dropped would otherwise come back with every load.
+        if let Some(kept_from) = node.catalog().settings().retention.map(|retention| node.now() - retention) {
+            rows.retain(|row| items.contains_key(&row.id) || !has_run_out(row, kept_from));
+        }
+
         let mut totals = Vec::new();
         for row in &mut rows {
             if let Change::Set(counts) = std::mem::take(&mut row.counts) {
@@ -30,8 +37,6 @@ impl Run {
         });
         let import = Import { database: database.to_owned(), totals: new.await? };
 
-        let items = node.find_items(rows.iter().map(|row| row.id.clone()).collect()).await?;
-        let mut items: HashMap<_, _> = items.into_iter().map(|item| (item.id.clone(), item)).collect();
         // Of rows that share an id, only the first can be held against the item as it is now.
         rows.retain(|row| items.remove(&row.id).is_none_or(|item| changes(row, &item)));
         if rows.is_empty() && import.totals.is_empty() {
@@ -45,6 +50,11 @@ impl Run {
         self.count(written, 0);
         Ok(())
     }
+}
+
+fn has_run_out(row: &ItemPatch, kept_from: Timestamp) -> bool {
+    let is_pinned = matches!(&row.pinned, Change::Set(pinned) if *pinned != Pinned::Nowhere);
+    matches!(row.published_at, Change::Set(time) if time < kept_from) && !is_pinned
 }
 
 fn changes(row: &ItemPatch, item: &Item) -> bool {
@@ -70,9 +80,10 @@ fn changes(row: &ItemPatch, item: &Item) -> bool {
     let attributes_differ = match attrs {
         Change::Keep => false,
         Change::Clear => item.attrs.as_ref().is_some_and(|attrs| !attrs.is_empty()),
-        Change::Set(attrs) => attrs
-            .iter()
-            .any(|(name, value)| item.attrs.as_ref().and_then(|old| old.get(name)) != value.as_ref()),
+        Change::Set(attrs) => attrs.iter().any(|(name, value)| {
+            let old = item.attrs.iter().flatten().find(|(old, _)| old.eq_ignore_ascii_case(name));
+            old.map(|(_, old)| old) != value.as_ref()
+        }),
     };
     attributes_differ
         || differs(title, item.title.as_ref())
