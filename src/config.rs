@@ -113,7 +113,8 @@ impl Config {
         let mut catalog = Catalog::default();
         for (name, spec) in &file.kinds {
             settings.kinds.insert(name.clone(), spec.get_ref().counting(name).map_err(fault(spec))?);
-            catalog.configured(&settings).map_err(fault(spec))?;
+            let kinds = catalog.configured(&settings).map_err(fault(spec))?.kinds().iter().len();
+            limits::check("kinds", kinds, file.limits.kinds).map_err(fault(spec))?;
         }
         catalog = catalog.configured(&settings).map_err(|error| Fault(None, error.message))?;
         for (name, queue) in &file.queues {
@@ -124,6 +125,7 @@ impl Config {
         for (name, spec) in &file.boards {
             catalog.compile(name, spec.get_ref(), &file.limits).map_err(fault(spec))?;
             settings.boards.insert(name.clone(), spec.get_ref().clone());
+            limits::check("boards", settings.boards.len(), file.limits.boards).map_err(fault(spec))?;
         }
         let catalog = catalog.configured(&settings).map_err(|error| {
             // Each board compiles, so this is a `then`, and the error begins with its board.

@@ -96,6 +96,8 @@ fn rows(input: &[u8]) {
     decoder.items(&body).ok();
     decoder.messages(&body).ok();
     decoder.ids("id", &*body, |_| Ok(())).ok();
+    decoder.id_lists(&["add", "remove"], &*body, |_, _| Ok(())).ok();
+    decoder.send(&[], &*body, |_| Ok(())).ok();
     if let Ok(events) = decoder.events(&body) {
         prepare(events, &kinds, &Default::default(), NOW);
     }

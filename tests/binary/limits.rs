@@ -99,6 +99,7 @@ fn an_upload_that_would_outgrow_the_memory_is_refused_as_it_comes() {
     let needs = ["memory that is left"];
     assert_refused(server.post("/v1/blocklists/actors", json!({"add": ids})), 507, &needs);
     assert_refused(server.post("/v1/queues/push/messages", json!({"keys": ids, "body": 1})), 507, &needs);
+    server.post("/v1/blocklists/actors", json!({"remove": ids})).ok();
     server.post("/v1/blocklists/actors", json!({"remove": [2], "ttl": "1h", "add": [1, 2]})).ok();
     assert_eq!(server.get("/v1/blocklists").ok()["blocklists"][0], json!({"name": "actors", "size": 1}));
 }

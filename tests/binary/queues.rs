@@ -77,6 +77,7 @@ fn a_message_is_sent_leased_retried_buried_and_redriven() {
         reply.text
     );
     let first = reply.ok();
+    assert_refused(settle(&server, "ack?ids=1", &first), 400, &["no query parameters"]);
     let ack = json!({"lease": first["lease"], "ids": [first["messages"][0]["id"]]});
     assert_eq!([0, 1].map(|_| server.post("/v1/queues/q/ack", ack.clone()).ok()["acked"].take()), [1, 0]);
     assert_eq!(settle(&server, "extend", &first).ok()["extended"], 1);

@@ -3,15 +3,14 @@
 use std::fmt;
 
 use hotlist_model::{Duration, Error, Result, Timestamp, Zone};
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, MapAccess, Unexpected};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::openapi::{OneOfBuilder, RefOr, Schema};
 
 const EXPECTED: &str = "a number, a duration such as 6h or a time such as 2026-03-01T09:30:00Z";
 
 /// A number, or as text a number, a duration or a time.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
 pub enum Param {
     Number(f64),
     Text(String),
@@ -54,30 +53,9 @@ impl utoipa::PartialSchema for Param {
 
 impl utoipa::ToSchema for Param {}
 
-/// The log's format does not describe itself, so there a param needs its tag.
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Param")]
-enum Tagged {
-    Number(f64),
-    Text(String),
-}
-
-impl Serialize for Param {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            _ if !serializer.is_human_readable() => Tagged::serialize(self, serializer),
-            Self::Number(number) => number.serialize(serializer),
-            Self::Text(text) => text.serialize(serializer),
-        }
-    }
-}
-
 impl<'de> Deserialize<'de> for Param {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match deserializer.is_human_readable() {
-            true => deserializer.deserialize_any(Visitor),
-            false => Tagged::deserialize(deserializer),
-        }
+        deserializer.deserialize_any(Visitor)
     }
 }
 
@@ -104,12 +82,5 @@ impl<'de> de::Visitor<'de> for Visitor {
 
     fn visit_str<E>(self, text: &str) -> Result<Param, E> {
         Ok(Param::Text(text.to_owned()))
-    }
-
-    /// TOML hands over a time without quotes as a map.
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Param, A::Error> {
-        let time = toml::value::Datetime::deserialize(MapAccessDeserializer::new(map));
-        time.map(|time| Param::Text(time.to_string()))
-            .map_err(|_| de::Error::invalid_type(Unexpected::Map, &self))
     }
 }

@@ -49,10 +49,11 @@ struct Chunks {
 
 impl Chunks {
     fn push(&mut self, remove: bool, ids: Ids) -> Result<()> {
-        self.holding.take(ids.memory_bytes() * COPIES)?;
-        let chunks = if remove { &mut self.remove } else { &mut self.add };
-        chunks.extend(Some(ids).filter(|ids| !ids.is_empty()));
-        Ok(())
+        match (ids.is_empty(), remove) {
+            (true, _) => Ok(()),
+            (_, true) => self.holding.take_to_remove(ids.memory_bytes()).map(|()| self.remove.push(ids)),
+            (_, false) => self.holding.take(ids.memory_bytes() * COPIES).map(|()| self.add.push(ids)),
+        }
     }
 
     /// Reads a JSON object, or else rows of ids that are all added or all removed.

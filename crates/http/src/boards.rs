@@ -1,11 +1,9 @@
 //! Defining boards.
 
-use std::collections::BTreeMap;
-
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use hotlist_node::{Board, BoardSpec, Origin, Param};
+use hotlist_node::{Board, BoardSpec, Origin, Preset};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -67,7 +65,7 @@ async fn put_board(
     Path(name): Path<String>,
     upload: Upload,
 ) -> Reply<Json<SavedBoard>> {
-    let spec: BoardSpec = upload.json()?;
+    let spec: BoardSpec = upload.json_alone()?;
     app.node.put_board(&name, spec.clone(), upload.idempotency).await?;
     Ok(Json(SavedBoard { name, origin: Origin::Api, spec }))
 }
@@ -81,31 +79,13 @@ async fn delete_board(State(app): State<App>, Path(name): Path<String>, upload: 
 }
 
 #[derive(Serialize, ToSchema)]
-struct Preset {
-    name: &'static str,
-    about: &'static str,
-    formula: &'static str,
-    #[serde(rename = "where")]
-    filter: Option<&'static str>,
-    #[schema(value_type = Object)]
-    params: &'static BTreeMap<String, Param>,
-}
-
-#[derive(Serialize, ToSchema)]
 struct Presets {
-    presets: Vec<Preset>,
+    presets: &'static [Preset],
 }
 
 /// List the presets
 #[utoipa::path(get, path = "/v1/presets", tag = "boards",
     responses((status = 200, description = "Every preset, with its formula and params", body = Presets)))]
 async fn list_presets() -> Json<Presets> {
-    let show = |preset: &'static hotlist_node::Preset| Preset {
-        name: preset.name,
-        about: &preset.about,
-        formula: &preset.formula,
-        filter: preset.filter.as_deref(),
-        params: &preset.params,
-    };
-    Json(Presets { presets: hotlist_node::presets().iter().map(show).collect() })
+    Json(Presets { presets: hotlist_node::presets() })
 }

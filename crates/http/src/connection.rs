@@ -10,7 +10,7 @@ use axum::body::Body;
 use axum::extract::FromRequest;
 use axum::http::{Method, Request};
 use axum::response::{IntoResponse, Response};
-use futures_util::future::{Either, select};
+use futures_util::future::{Either, FutureExt, select};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -25,8 +25,9 @@ use crate::error::Failure;
 use crate::request::Upload;
 use crate::{App, events, lists};
 
-/// A connection on which no request has begun for one to two times this is closed. It is longer than
-/// the minute after which proxies drop their idle connections, so they never reuse one as it closes.
+/// A connection on which no request has begun or ended for one to two times this is closed. It is
+/// longer than the minute after which proxies drop their idle connections, so they never
+/// reuse one as it closes.
 const IDLE_TIME: Duration = Duration::from_secs(75);
 /// How long to go on reading a request that has been refused.
 const LINGER: Duration = Duration::from_secs(5);
@@ -35,13 +36,14 @@ const READ_BUFFER_BYTES_MAX: usize = 512 << 10;
 
 pub async fn serve(mut stream: TcpStream, router: Router, app: App) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
-    let requests = Arc::new(AtomicU64::new(0));
+    let steps = Arc::new(AtomicU64::new(0));
+    let step = || steps.store(steps.load(Relaxed) + 1, Relaxed);
     let service = service_fn(|request| {
-        requests.store(requests.load(Relaxed) + 1, Relaxed);
-        respond(request, &router, &app)
+        step();
+        respond(request, &router, &app).inspect(|_| step())
     });
     // In a task of its own it is not polled with every request, as hyper's own timer would be.
-    let ending = app.closing.child_token().run_until_cancelled_owned(fall_idle(requests.clone()));
+    let ending = app.closing.child_token().run_until_cancelled_owned(fall_idle(steps.clone()));
     let ending = AbortOnDropHandle::new(tokio::spawn(ending));
     {
         let mut http = http1::Builder::new();
@@ -49,7 +51,7 @@ pub async fn serve(mut stream: TcpStream, router: Router, app: App) -> std::io::
             http.max_buf_size(READ_BUFFER_BYTES_MAX).serve_connection(TokioIo::new(&mut stream), service);
         // hyper would wait for the rest of a first request's head, however long that takes.
         if let Either::Right((_, mut serving)) = select(std::pin::pin!(serving), ending).await
-            && requests.load(Relaxed) > 0
+            && steps.load(Relaxed) > 0
         {
             serving.as_mut().graceful_shutdown();
             serving.await.ok();
@@ -64,9 +66,9 @@ pub async fn serve(mut stream: TcpStream, router: Router, app: App) -> std::io::
     Ok(())
 }
 
-async fn fall_idle(requests: Arc<AtomicU64>) {
+async fn fall_idle(steps: Arc<AtomicU64>) {
     let mut seen = None;
-    while seen.replace(requests.load(Relaxed)) != seen {
+    while seen.replace(steps.load(Relaxed)) != seen {
         sleep(IDLE_TIME).await;
     }
 }

@@ -61,7 +61,7 @@ impl PageRequest {
                 (_, Some(cursor)) => Start::Cursor(cursor),
                 (offset, None) => Start::Offset(offset.unwrap_or(0)),
             };
-        let limit = query.count("limit")?.unwrap_or(ListQuery::default().limit);
+        let limit = query.count("limit")?.unwrap_or_else(|| app.node.default_query().limit);
         let request = Self {
             query: ListQuery { selection, start, limit, fresh: query.flag("fresh")? },
             actor: query.one("actor")?,

@@ -16,6 +16,7 @@ use moka::sync::Cache;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use serde::Deserialize;
+use tokio::runtime::Handle;
 
 use crate::Node;
 use crate::health::CacheCounts;
@@ -114,6 +115,8 @@ pub struct Bodies {
     /// The load that will bring each body that is on its way.
     loading: Arc<Mutex<HashMap<BodyId, Load>>>,
     levels: [Level; 2],
+    /// The node's, which outlasts those of its readers.
+    runtime: Handle,
 }
 
 impl Bodies {
@@ -130,7 +133,14 @@ impl Bodies {
             cache = cache.time_to_live(ttl.min(Duration::days(3650)).into());
         }
         let levels = [Level::new(metrics, "l1", "this process"), Level::new(metrics, "l2", "Redis")];
-        Self { store, cache: cache.build(), l2: l2.map(Arc::new), loading: Arc::default(), levels }
+        Self {
+            store,
+            cache: cache.build(),
+            l2: l2.map(Arc::new),
+            loading: Arc::default(),
+            levels,
+            runtime: Handle::current(),
+        }
     }
 
     pub fn counts(&self) -> CacheCounts {
@@ -145,7 +155,7 @@ impl Bodies {
         let new: Vec<_> = bodies.iter().copied().filter(|body| !loading.contains_key(body)).collect();
         if !new.is_empty() {
             // In a task of its own, so that it finishes for the others if this reader gives up.
-            let task = tokio::spawn(self.clone().load(new.clone(), outage));
+            let task = self.runtime.spawn(self.clone().load(new.clone(), outage));
             let ended = |_| Loaded { texts: Texts::new(), error: Some(crate::engine::stopped()) };
             let load = task.map(move |loaded| loaded.unwrap_or_else(ended).into()).boxed().shared();
             loading.extend(new.into_iter().map(|body| (body, load.clone())));

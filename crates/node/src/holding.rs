@@ -28,6 +28,15 @@ impl Holding {
 
     /// One upload may take all the room that the state has left, but not several at once.
     pub fn take(&mut self, bytes: usize) -> Result<()> {
+        self.take_beyond(bytes, TRIFLING_BYTES)
+    }
+
+    /// The same for an upload that makes room, and so is taken even when there is none.
+    pub fn take_to_remove(&mut self, bytes: usize) -> Result<()> {
+        self.take_beyond(bytes, self.node.limits().in_flight_bytes as usize / 2)
+    }
+
+    fn take_beyond(&mut self, bytes: usize, unbudgeted_bytes: usize) -> Result<()> {
         let others = self.node.0.held_bytes.fetch_add(bytes, Relaxed) - self.bytes;
         self.bytes += bytes;
         if self.bytes <= TRIFLING_BYTES {
@@ -36,7 +45,7 @@ impl Holding {
         if others as u64 > self.node.limits().in_flight_bytes {
             return Err(Code::Overloaded.error("other large uploads are under way; send this one after them"));
         }
-        self.node.check_room_for(others + self.bytes)
+        if self.bytes <= unbudgeted_bytes { Ok(()) } else { self.node.check_room_for(others + self.bytes) }
     }
 }
 

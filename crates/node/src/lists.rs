@@ -214,6 +214,12 @@ impl Node {
         Ok(Explanation { as_of: explanation.as_of.min(known_at), ..explanation })
     }
 
+    /// The first page of the list over all, within this node's limit on a page.
+    pub fn default_query(&self) -> ListQuery {
+        let query = ListQuery::default();
+        ListQuery { limit: query.limit.min(self.limits().page_items as usize), ..query }
+    }
+
     fn check_page(&self, query: &ListQuery) -> Result<()> {
         if query.limit == 0 {
             return Err(Error::invalid("limit: expected at least 1, found 0"));

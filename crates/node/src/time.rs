@@ -5,7 +5,8 @@
 //! database's. A source that steps back is waited for at three quarters of the speed, so that
 //! leases still end. One that leaps ahead is believed once it has stood by that for a while.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use hotlist_model::limits::CLOCK_STEP_MAX;
 use hotlist_model::{Duration, Timestamp};
@@ -50,7 +51,7 @@ impl Time {
     }
 
     fn at(&self, steady: Microseconds) -> Microseconds {
-        (steady + self.offset.load(Relaxed)).max(slow(steady).saturating_add(self.slow_offset.load(Relaxed)))
+        (steady + self.offset.load(Acquire)).max(slow(steady).saturating_add(self.slow_offset.load(Relaxed)))
     }
 
     /// Moves on to `time`, which the log has reached, if that is later than now.
@@ -86,7 +87,8 @@ impl Time {
             }
             self.slow_offset.fetch_max(now - slow(steady), Relaxed);
         }
-        self.offset.store(offset, Relaxed);
+        // Whoever sees a lower offset also sees the slow line that makes up for it.
+        self.offset.store(offset, Release);
         (source.lead, source.doubted_since) = (steady + offset - self.at(steady), None);
     }
 

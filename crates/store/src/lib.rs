@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hotlist_model::{Code, Result};
+use tokio::runtime::Handle;
 use tokio::sync::{Mutex, MutexGuard};
 
 pub use crate::backup::{Copied, back_up, restore};
@@ -46,6 +47,8 @@ struct Shared {
     chore: Mutex<()>,
     /// Tells this process's claim to checkpoint from the others'.
     claimant: i64,
+    /// The one that opened it, which outlasts those of its callers.
+    runtime: Handle,
 }
 
 impl Store {
@@ -71,6 +74,7 @@ impl Store {
             backend,
             chore: Mutex::new(()),
             claimant: fastrand::i64(1..),
+            runtime: Handle::current(),
         }));
         if let Err(error) = store.create_or_check().await {
             store.close().await;

@@ -40,7 +40,7 @@ pub struct Append {
     pub blobs: Vec<(BlobId, Bytes)>,
     /// Staged earlier, and named by the entry. The append fails if one is gone.
     pub staged: Vec<BlobId>,
-    /// PostgreSQL goes by its own clock instead, which all nodes share, unless that is far from this.
+    /// PostgreSQL takes its own clock instead, which all nodes share, if that is a little ahead of this.
     pub now: Timestamp,
 }
 
@@ -165,7 +165,7 @@ async fn insert(session: &mut Session<'_>, id: u64, append: &Append) -> Result<R
         let sql = format!(
             "WITH head AS (
                 UPDATE hotlist_head SET seq = seq + 1, id = $1, previous = id,
-                    time = greatest(time, CASE WHEN abs({now} - $4) <= {step} THEN {now} ELSE $4 END)
+                    time = greatest(time, $4, CASE WHEN {now} - $4 <= {step} THEN {now} END)
                 RETURNING seq, id, previous, time)
             INSERT INTO hotlist_log SELECT *, $2, $3 FROM head RETURNING seq, id, previous, time",
             now = postgres::NOW,

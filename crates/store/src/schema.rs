@@ -58,9 +58,7 @@ impl Store {
             session.execute("DELETE FROM hotlist_blobs WHERE named_by IS NULL").await?;
         }
         session.commit().await?;
-        drop(session);
-        // It may have left its write-ahead log full too. A disk with no room to move that is still read.
-        self.empty_wal().await.ok();
+        self.empty_wal_soon();
         self.count_free_pages().await
     }
 }

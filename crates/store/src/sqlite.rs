@@ -85,12 +85,17 @@ impl Store {
         let bytes = bytes as u64 + PAGE_BYTES;
         let reusable = directory.reusable_bytes.load(Relaxed);
         directory.reusable_bytes.store(reusable.saturating_sub(bytes), Relaxed);
-        let due = directory.wal_bytes.fetch_add(bytes, Relaxed) + bytes >= WAL_BYTES;
-        if due && !directory.emptying_wal.swap(true, Relaxed) {
+        if directory.wal_bytes.fetch_add(bytes, Relaxed) + bytes >= WAL_BYTES {
+            self.empty_wal_soon();
+        }
+    }
+
+    pub(crate) fn empty_wal_soon(&self) {
+        if self.directory().is_some_and(|directory| !directory.emptying_wal.swap(true, Relaxed)) {
             let store = self.clone();
-            tokio::spawn(async move {
+            self.0.runtime.spawn(async move {
                 let Some(directory) = store.directory() else { return };
-                if let Err(error) = store.empty_wal().await {
+                if let Err(error) = store.empty_wal(directory).await {
                     tracing::debug!(%error, "cannot empty the write-ahead log");
                 }
                 directory.emptying_wal.store(false, Relaxed);
@@ -101,8 +106,7 @@ impl Store {
     /// Left to itself, SQLite makes one unlucky commit copy the whole log. Here the bulk is copied
     /// beside the writer. But the log only begins again once all of it is copied, so the writer
     /// waits for what it added in the meantime, and that also bounds the log's size.
-    pub(crate) async fn empty_wal(&self) -> Result<()> {
-        let Some(directory) = self.directory() else { return Ok(()) };
+    async fn empty_wal(&self, directory: &Directory) -> Result<()> {
         for _ in 0..3 {
             directory.wal_bytes.store(0, Relaxed);
             self.0.readers.session().await?.execute("PRAGMA wal_checkpoint(PASSIVE)").await?;

@@ -134,7 +134,7 @@ fn a_name_must_be_usable() {
 
 #[test]
 fn params_are_numbers_durations_and_times() {
-    let text = "a = 2\nb = '6h'\nc = 1970-01-02T00:00:00Z\nd = '-1.5'\ne = '1970-01-02'\nf = 0.5";
+    let text = "a = 2\nb = '6h'\nc = '1970-01-02T00:00:00Z'\nd = '-1.5'\ne = '1970-01-02'\nf = 0.5";
     let params: BTreeMap<String, Param> = toml::from_str(text).unwrap();
     let values: Vec<_> = params.values().map(|param| param.value(Some(&Zone::default())).unwrap()).collect();
     assert_eq!(values, [2.0, 21_600.0, 86_400.0, -1.5, 86_400.0, 0.5]);
@@ -144,5 +144,4 @@ fn params_are_numbers_durations_and_times() {
     }
 
     assert_eq!(serde_json::to_string(&[&params["b"], &params["f"]]).unwrap(), r#"["6h",0.5]"#);
-    assert_eq!(postcard::from_bytes(&postcard::to_stdvec(&params).unwrap()), Ok(params));
 }

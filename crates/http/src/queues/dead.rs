@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::Uri;
 
-use hotlist_model::{Code, Error, Result};
+use hotlist_model::{Code, Error};
 use hotlist_node::{DeadMessage, MessageId, Node};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -30,7 +30,7 @@ pub fn routes() -> Routes {
     responses((status = 200, description = "A page of them, oldest first", body = DeadPage)))]
 async fn list_dead(State(app): State<App>, queue: Queue, uri: Uri) -> Reply<Listing> {
     let mut query = Query::of(&uri);
-    let limit = query.count("limit")?.unwrap_or(PAGE_MESSAGES);
+    let limit = query.count("limit")?.unwrap_or(PAGE_MESSAGES.min(app.node.limits().page_items as usize));
     let refuse = |text: &str| Code::InvalidCursor.error(Error::expected("a page's next_cursor", text));
     let after = query.one_with("cursor", |text| text.parse().map(MessageId).map_err(|_| refuse(text)))?;
     query.finish()?;
@@ -53,14 +53,6 @@ struct DeadIds {
     ids: Option<Vec<MessageId>>,
 }
 
-impl DeadIds {
-    /// Ids that were put in the query by mistake must not be taken for "all".
-    fn of(upload: &Upload) -> Result<Option<Vec<MessageId>>> {
-        Query::of(&upload.parts.uri).finish()?;
-        Ok(upload.json::<Self>()?.ids)
-    }
-}
-
 #[derive(Serialize, ToSchema)]
 struct Redriven {
     redriven: u64,
@@ -73,7 +65,10 @@ struct Redriven {
     responses((status = 200, description = "How many wait again", body = Redriven)))]
 async fn redrive(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<Redriven>> {
     Ok(Json(Redriven {
-        redriven: app.node.redrive(&queue.name, DeadIds::of(&upload)?, upload.idempotency).await?,
+        redriven: app
+            .node
+            .redrive(&queue.name, upload.json_alone::<DeadIds>()?.ids, upload.idempotency)
+            .await?,
     }))
 }
 
@@ -87,6 +82,9 @@ struct Deleted {
     responses((status = 200, description = "How many are gone", body = Deleted)))]
 async fn delete_dead(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<Deleted>> {
     Ok(Json(Deleted {
-        deleted: app.node.delete_dead(&queue.name, DeadIds::of(&upload)?, upload.idempotency).await?,
+        deleted: app
+            .node
+            .delete_dead(&queue.name, upload.json_alone::<DeadIds>()?.ids, upload.idempotency)
+            .await?,
     }))
 }

@@ -14,7 +14,7 @@ use super::Queue;
 use super::message::{self, Listing};
 use crate::error::Reply;
 use crate::openapi::Lease;
-use crate::request::{Query, Upload};
+use crate::request::Upload;
 use crate::{App, Routes};
 
 pub fn routes() -> Routes {
@@ -28,8 +28,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/queues/{name}/lease", tag = "queues", params(Queue), request_body = LeaseOptions,
     responses((status = 200, description = "The messages, if any came", body = Lease)))]
 async fn lease(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Listing> {
-    Query::of(&upload.parts.uri).finish()?;
-    let leasing = app.node.lease(&queue.name, upload.json()?, upload.idempotency);
+    let leasing = app.node.lease(&queue.name, upload.json_alone()?, upload.idempotency);
     // At shutdown the poll comes back empty, as if its wait were over.
     let lease = app.closing.run_until_cancelled(leasing).await.transpose()?.unwrap_or_default();
     let bytes = lease.messages.iter().map(message::bytes).sum();
@@ -61,7 +60,7 @@ struct Acked {
 #[utoipa::path(post, path = "/v1/queues/{name}/ack", tag = "queues", params(Queue), request_body = Ack,
     responses((status = 200, description = "How many this call acknowledged", body = Acked)))]
 async fn ack(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<Acked>> {
-    let Ack { lease, ids } = upload.json()?;
+    let Ack { lease, ids } = upload.json_alone()?;
     Ok(Json(Acked {
         acked: app.node.settle(&queue.name, lease, ids, Verdict::Ack, upload.idempotency).await?,
     }))
@@ -91,7 +90,7 @@ struct Nacked {
 #[utoipa::path(post, path = "/v1/queues/{name}/nack", tag = "queues", params(Queue), request_body = Nack,
     responses((status = 200, description = "How many this call gave back", body = Nacked)))]
 async fn nack(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<Nacked>> {
-    let Nack { lease, ids, delay, dead } = upload.json()?;
+    let Nack { lease, ids, delay, dead } = upload.json_alone()?;
     let verdict = Verdict::Nack { delay, dead };
     Ok(Json(Nacked { nacked: app.node.settle(&queue.name, lease, ids, verdict, upload.idempotency).await? }))
 }
@@ -115,7 +114,7 @@ struct Extended {
 #[utoipa::path(post, path = "/v1/queues/{name}/extend", tag = "queues", params(Queue), request_body = Extend,
     responses((status = 200, description = "How many are held for longer", body = Extended)))]
 async fn extend(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<Extended>> {
-    let Extend { lease, ids, duration } = upload.json()?;
+    let Extend { lease, ids, duration } = upload.json_alone()?;
     let verdict = Verdict::Extend(duration);
     Ok(Json(Extended {
         extended: app.node.settle(&queue.name, lease, ids, verdict, upload.idempotency).await?,

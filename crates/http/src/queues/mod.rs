@@ -67,7 +67,7 @@ async fn get_queue(State(app): State<App>, queue: Queue) -> Reply<Json<QueueStat
 #[utoipa::path(put, path = "/v1/queues/{name}", tag = "queues", params(Queue), request_body = QueueSettings,
     responses((status = 200, description = "Its settings and counts", body = QueueStatus)))]
 async fn put_queue(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<QueueStatus>> {
-    app.node.put_queue(&queue.name, upload.json()?, upload.idempotency).await?;
+    app.node.put_queue(&queue.name, upload.json_alone()?, upload.idempotency).await?;
     get_queue(State(app), queue).await
 }
 

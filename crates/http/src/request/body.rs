@@ -65,6 +65,13 @@ impl FromRequest<App> for Upload {
 }
 
 impl Upload {
+    /// The same as [`json`](Self::json) for a route with no query. Ids that were put there by
+    /// mistake must not be taken for "all".
+    pub fn json_alone<T: DeserializeOwned>(&self) -> Result<T> {
+        super::Query::of(&self.parts.uri).finish()?;
+        self.json()
+    }
+
     /// The body of a route that takes one JSON object. No body at all stands for `{}`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         let text = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii();

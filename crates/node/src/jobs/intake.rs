@@ -8,8 +8,7 @@ use super::{Handle, Job, shorten};
 use crate::events::EVENT_BYTES;
 use crate::{Encoded, Node};
 
-const BACKOFF_MIN: Duration = Duration(100);
-const BACKOFF_MAX: Duration = Duration::seconds(5);
+const BACKOFF: [Duration; 2] = [Duration(100), Duration::seconds(5)];
 /// How long a closing node waits for a source to acknowledge what it has counted.
 const GRACE: Duration = Duration::seconds(3);
 
@@ -92,7 +91,7 @@ impl Intake {
         self.0.show_health(true, None);
         let link = &mut *self.0.entry.link.lock();
         (link.connected, link.error, link.failures) = (false, Some(error), link.failures.saturating_add(1));
-        Duration(BACKOFF_MIN.0 << (link.failures - 1).min(16)).min(BACKOFF_MAX)
+        super::backoff(BACKOFF, link.failures)
     }
 
     /// Says that all is well: messages were taken, or there are none.

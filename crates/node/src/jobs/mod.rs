@@ -20,7 +20,7 @@ pub use hotlist_engine::jobs::{
 };
 use hotlist_engine::jobs::{Record, Step};
 use hotlist_engine::{Command, Outcome};
-use hotlist_model::{Code, Result, Timestamp};
+use hotlist_model::{Code, Duration, Result, Timestamp};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -134,8 +134,7 @@ impl Handle {
     }
 
     fn label(&self) -> (&'static str, String) {
-        // The encoder writes a value as it is.
-        ("name", self.name().replace('\\', "\\\\").replace('"', "\\\""))
+        ("name", self.name().to_owned())
     }
 
     fn count(&self, family: &Family<Labels<2>, Counter>, (key, value): (&'static str, &str), by: u64) {
@@ -168,4 +167,9 @@ impl Handle {
 
 fn shorten(text: &str) -> String {
     text[..text.floor_char_boundary(TEXT_BYTES_MAX)].to_owned()
+}
+
+/// The wait after so many `failures` in a row: it doubles from the least to the most.
+fn backoff([least, most]: [Duration; 2], failures: u32) -> Duration {
+    Duration(least.0 << failures.saturating_sub(1).min(16)).min(most)
 }

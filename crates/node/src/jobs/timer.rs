@@ -8,8 +8,7 @@ use crate::Node;
 
 /// How soon a node sees a request that another took, or a step of its clock.
 pub(super) const POLL: Duration = Duration(100);
-const BACKOFF_MIN: Duration = Duration::seconds(1);
-const BACKOFF_MAX: Duration = Duration::minutes(1);
+const BACKOFF: [Duration; 2] = [Duration::seconds(1), Duration::minutes(1)];
 
 /// When a job runs, and for how long it may.
 #[derive(Clone, Debug)]
@@ -31,8 +30,7 @@ impl Timer {
             _ if record.requested.is_some() => return Some((Timestamp::MIN, Trigger::Request)),
             Some((RunStatus::Running, _)) => Some((Timestamp::MIN, Trigger::Retry)),
             Some((RunStatus::Failed, Some(ended))) => {
-                let backoff = Duration(BACKOFF_MIN.0 << record.failures.saturating_sub(1).min(16));
-                Some((ended + backoff.min(BACKOFF_MAX), Trigger::Retry))
+                Some((ended + super::backoff(BACKOFF, record.failures), Trigger::Retry))
             }
             _ => None,
         };
@@ -65,7 +63,7 @@ impl Node {
                         if error.code != Code::Conflict {
                             tracing::warn!(job = handle.name(), %error, "a job could not start");
                         }
-                        tokio::time::sleep(BACKOFF_MIN.into()).await;
+                        tokio::time::sleep(BACKOFF[0].into()).await;
                     }
                 }
             }

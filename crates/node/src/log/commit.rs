@@ -180,6 +180,7 @@ async fn append(node: &Node, follower: &mut Follower, group: Vec<(Pending, Reply
         }
     };
     stagings.iter_mut().for_each(|staging| staging.ids.clear());
+    node.0.time.reach(logged.time);
     node.0.metrics.commits.inc();
     node.0.health.appended();
     if !follower.step_over(&logged) {

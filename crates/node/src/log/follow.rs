@@ -12,6 +12,8 @@ use crate::Node;
 
 /// How often a node looks for the entries of others, when it has none of its own to append.
 const PERIOD: Duration = Duration::from_millis(25);
+/// A node that only appends would otherwise never read the database's clock.
+const CLOCK_PERIOD: Duration = Duration::from_secs(1);
 /// While the store is away, the period doubles up to this many times.
 const DOUBLINGS_MAX: u32 = 3;
 
@@ -23,13 +25,14 @@ pub struct Follower {
     reader: Reader,
     /// When the log was last seen to end, or failed to be.
     looked: Instant,
+    clock_read: Instant,
     /// The reads that have failed in a row.
     failures: u32,
 }
 
 impl Follower {
     pub fn new(node: Node, reader: Reader) -> Self {
-        Self { node, reader, looked: Instant::now(), failures: 0 }
+        Self { node, reader, looked: Instant::now(), clock_read: Instant::now(), failures: 0 }
     }
 
     /// When to look for entries, if there can be any.
@@ -38,9 +41,10 @@ impl Follower {
         (self.failures > 0 || self.node.0.store.is_shared()).then(|| self.looked + pause)
     }
 
-    /// Moves past an entry that this node has appended, if nothing came between.
+    /// Moves past an entry that this node has appended, if nothing came between and no read is due.
     pub fn step_over(&mut self, entry: &hotlist_store::Entry) -> bool {
-        let is_next = self.reader.is_next(entry);
+        let wants_clock = self.node.0.store.has_clock() && self.clock_read.elapsed() > CLOCK_PERIOD;
+        let is_next = self.reader.is_next(entry) && !wants_clock;
         if is_next {
             (self.reader.position, self.looked, self.failures) = (entry.position, Instant::now(), 0);
         }
@@ -65,12 +69,16 @@ impl Follower {
     }
 
     async fn read_to_head(&mut self, own: &mut Option<Own>) -> Result<()> {
-        let node = &self.node.0;
+        let Node(node) = self.node.clone();
         loop {
             let asked = node.time.ask();
-            let Some(run) = self.reader.next().await? else { return Box::pin(self.reload()).await };
+            let Some(run) = self.reader.next().await? else {
+                Box::pin(self.reload()).await?;
+                continue;
+            };
             if let Some(reading) = run.database_time {
                 node.time.follow_database(reading, asked);
+                self.clock_read = Instant::now();
             }
             node.checkpoints.logged(run.weight);
             let weight = run.weight / run.entries.len().max(1) as u64;

@@ -32,11 +32,6 @@ pub struct QueueStatus {
     pub stats: Stats,
 }
 
-/// A queue whose name has a slash is hotlist's own. HTTP cannot name it, and no list shows it.
-fn is_internal(name: &str) -> bool {
-    name.contains('/')
-}
-
 fn command(queue: &str, action: Action) -> Command {
     Command::Queue(Box::new(queue::Command { queue: queue.to_owned(), action }))
 }
@@ -68,11 +63,9 @@ impl Node {
         idempotency: Option<Idempotency>,
     ) -> Result<()> {
         settings.check()?;
-        if !is_internal(name) {
-            limits::check_name(name)?;
-            let others = self.0.engine.published.queues.count(|other| other != name && !is_internal(other));
-            limits::check("queues", others + 1, self.limits().queues)?;
-        }
+        limits::check_name(name)?;
+        let others = self.0.engine.published.queues.count(|other| other != name);
+        limits::check("queues", others + 1, self.limits().queues)?;
         self.write([command(name, Action::Define(settings))], idempotency).await.map(drop)
     }
 
@@ -95,7 +88,7 @@ impl Node {
     async fn queues_here(&self) -> Result<Vec<QueueStatus>> {
         let queues = self.query(|state| state.queues().clone()).await?;
         let mut statuses = Vec::new();
-        for (name, queue) in queues.iter().filter(|(name, _)| !is_internal(name)) {
+        for (name, queue) in queues.iter() {
             statuses.push(self.queue_status(name, &*self.advanced(queue.clone()).await));
         }
         Ok(statuses)

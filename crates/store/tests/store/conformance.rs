@@ -85,16 +85,18 @@ async fn entries_chain(store: &Store, location: &Location) {
     }
     let appended = appends.join_all().await;
 
-    // A database's clock is taken where the caller's is near it.
+    // A database's clock is taken where the caller's is a little behind it.
     let now = empty.now.unwrap_or(Timestamp(60_000)) - Duration::seconds(10);
     let last = store.append(Append { now, ..payload("") }).await.unwrap();
     assert!(if store.has_clock() { Some(last.time) >= empty.now } else { last.time == now });
+    let now = now + Duration::seconds(50);
+    assert_eq!(store.append(Append { now, ..payload("") }).await.unwrap().time, now);
 
     store.close().await;
     assert_eq!(store.append(payload("late")).await.unwrap_err().code, Code::Unavailable);
     let store = Store::open(location).await.unwrap();
     let log = chain(&store).await;
-    assert_eq!(log.len(), 52);
+    assert_eq!(log.len(), 53);
     for entry in appended {
         let read = &log[entry.position.seq as usize - 1];
         assert_eq!((read.position, read.previous, read.time), (entry.position, entry.previous, entry.time));
