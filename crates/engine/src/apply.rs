@@ -27,6 +27,14 @@ impl<'a> Backlog<'a> {
 impl State {
     /// Applies entries in log order, and gives the outcome of each of their writes.
     pub fn apply(&mut self, entries: &[Entry]) -> Vec<Result<Outcome>> {
+        let outcomes = self.take_in(entries);
+        self.count_in_turn(usize::MAX);
+        outcomes
+    }
+
+    /// The same, but it is left to the caller to [count](Self::count_in_turn) soon. Reads that
+    /// come before that are right all the same.
+    pub fn take_in(&mut self, entries: &[Entry]) -> Vec<Result<Outcome>> {
         let mut backlog = Backlog { tasks: [const { Vec::new() }; SHARDS], rows: 0 };
         let mut outcomes = Vec::new();
         for entry in entries {
@@ -34,7 +42,6 @@ impl State {
             outcomes.extend(entry.writes.iter().map(|write| self.write(write, entry.seed, &mut backlog)));
         }
         self.settle(&mut backlog);
-        self.catch_up_in_turn();
         outcomes
     }
 

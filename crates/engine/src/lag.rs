@@ -26,17 +26,25 @@ pub struct Rotation {
 }
 
 impl State {
-    /// Gives the next groups of shards their turn, if that is due.
-    pub(crate) fn catch_up_in_turn(&mut self) {
-        let (Rotation { group, turned_at, rows }, now) =
-            (std::mem::take(&mut self.rotation), self.stamp.time());
-        let by_time = usize::try_from((now - turned_at).0 / TURN_TIME.0).unwrap_or(0);
-        let turns = by_time.max(rows / TURN_ROWS).min(GROUPS);
-        self.rotation = match turns {
-            0 => Rotation { group, turned_at, rows },
-            _ => Rotation { group: (group + turns) % GROUPS, turned_at: now.floor(TURN_TIME), rows: 0 },
-        };
+    /// Whether it is the turn of some shards to count.
+    pub fn is_due_to_count(&self) -> bool {
+        self.turns_due() > 0
+    }
+
+    fn turns_due(&self) -> usize {
+        let Rotation { turned_at, rows, .. } = self.rotation;
+        let by_time = usize::try_from((self.stamp.time() - turned_at).0 / TURN_TIME.0).unwrap_or(0);
+        by_time.max(rows / TURN_ROWS).min(GROUPS)
+    }
+
+    /// Gives the next groups of shards their turn: those that are due, or `turns_max` of them.
+    pub fn count_in_turn(&mut self, turns_max: usize) {
+        let (due, group) = (self.turns_due(), self.rotation.group);
+        let turns = due.min(turns_max);
         if turns > 0 {
+            // What is left is owed as time, whatever made it due.
+            let turned_at = self.stamp.time().floor(TURN_TIME) - Duration(TURN_TIME.0 * (due - turns) as i64);
+            self.rotation = Rotation { group: (group + turns) % GROUPS, turned_at, rows: 0 };
             self.catch_up(|index, _| (index / GROUP_SHARDS + GROUPS - group) % GROUPS < turns);
         }
     }

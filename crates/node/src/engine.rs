@@ -1,5 +1,10 @@
 //! The engine thread. It owns the state, and takes turns: apply entries, or answer a query.
+//!
+//! Work that nobody waits for comes in short steps: counting events, and chores such as encoding a
+//! shard. One step is taken between two rounds of the other turns, so a reader never finds more
+//! than one in its way.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -25,9 +30,12 @@ struct Unapplied {
     weight: u64,
 }
 
+type Work = Box<dyn FnOnce(&mut State) + Send>;
+
 enum Turn {
     Apply(Unapplied),
-    Query(Box<dyn FnOnce(&mut State) + Send>),
+    Query(Work),
+    Chore(Work),
     Replace(Box<State>, Position),
 }
 
@@ -76,7 +84,8 @@ impl Engine {
         });
         published.queues.post_all(&state);
         let (turns, inbox) = mpsc::unbounded_channel();
-        let thread = Thread { state, published: published.clone() };
+        let thread =
+            Thread { state, published: published.clone(), uncounted_weight: 0, chores: VecDeque::new() };
         std::thread::Builder::new()
             .name("engine".into())
             .spawn(|| thread.run(inbox))
@@ -109,13 +118,29 @@ impl Engine {
         &self,
         read: impl FnOnce(&mut State) -> T + Send + 'static,
     ) -> Result<T> {
+        self.ask(Turn::Query, read).await
+    }
+
+    /// A query that lets all others go first.
+    pub async fn chore<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.ask(Turn::Chore, work).await
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        sort: fn(Work) -> Turn,
+        read: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let turn = move |state: &mut State| {
             if !reply.is_closed() {
                 reply.send(read(state)).ok();
             }
         };
-        self.turns.send(Turn::Query(Box::new(turn))).ok();
+        self.turns.send(sort(Box::new(turn))).ok();
         answer.await.map_err(|_| stopped())
     }
 }
@@ -127,42 +152,66 @@ pub fn stopped() -> Error {
 struct Thread {
     state: State,
     published: Arc<Published>,
+    /// Of the entries since the shards last had their turn to count.
+    uncounted_weight: u64,
+    chores: VecDeque<Work>,
 }
 
 impl Thread {
     fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Turn>) {
-        let mut turns = Vec::new();
-        while inbox.blocking_recv_many(&mut turns, usize::MAX) > 0 {
-            // Entries that are waiting side by side are applied together, a shard at a time.
-            let mut waiting = Vec::new();
-            for turn in turns.drain(..) {
-                match turn {
-                    Turn::Apply(unapplied) => waiting.push(unapplied),
-                    Turn::Query(read) => {
-                        self.apply(&mut waiting);
-                        read(&mut self.state);
-                    }
-                    Turn::Replace(state, position) => {
-                        self.apply(&mut waiting);
-                        self.state = *state;
-                        self.published.blocklists.store(Arc::new(self.state.blocklists().clone()));
-                        self.published.queues.post_all(&self.state);
-                        self.published.generation.fetch_add(1, Ordering::Release);
-                        self.publish(position, true);
-                    }
+        let (mut turns, mut counted_last) = (Vec::new(), false);
+        loop {
+            let is_idle = self.chores.is_empty() && !self.state.is_due_to_count();
+            if (is_idle || !inbox.is_empty()) && inbox.blocking_recv_many(&mut turns, usize::MAX) == 0 {
+                return;
+            }
+            self.take(&mut turns);
+            // When both are waiting, counting and chores take turns.
+            let counts = self.state.is_due_to_count() && (self.chores.is_empty() || !counted_last);
+            match self.chores.pop_front_if(|_| !counts) {
+                Some(chore) => chore(&mut self.state),
+                None => {
+                    self.state.count_in_turn(1);
+                    self.published
+                        .backlog
+                        .fetch_sub(std::mem::take(&mut self.uncounted_weight), Ordering::Relaxed);
                 }
             }
-            self.apply(&mut waiting);
+            counted_last = counts;
         }
+    }
+
+    fn take(&mut self, turns: &mut Vec<Turn>) {
+        // Entries that are waiting side by side are applied together, a shard at a time.
+        let mut waiting = Vec::new();
+        for turn in turns.drain(..) {
+            match turn {
+                Turn::Apply(unapplied) => waiting.push(unapplied),
+                Turn::Query(read) => {
+                    self.apply(&mut waiting);
+                    read(&mut self.state);
+                }
+                Turn::Chore(work) => self.chores.push_back(work),
+                Turn::Replace(state, position) => {
+                    self.apply(&mut waiting);
+                    self.state = *state;
+                    self.published.blocklists.store(Arc::new(self.state.blocklists().clone()));
+                    self.published.queues.post_all(&self.state);
+                    self.published.generation.fetch_add(1, Ordering::Release);
+                    self.publish(position, true);
+                }
+            }
+        }
+        self.apply(&mut waiting);
     }
 
     fn apply(&mut self, waiting: &mut Vec<Unapplied>) {
         let Some(position) = waiting.last().map(|last| last.position) else { return };
-        let weight = waiting.iter().map(|unapplied| unapplied.weight).sum();
+        self.uncounted_weight += waiting.iter().map(|unapplied| unapplied.weight).sum::<u64>();
         let (entries, replies): (Vec<_>, Vec<_>) =
             waiting.drain(..).map(|unapplied| (unapplied.entry, unapplied.replies)).unzip();
         let epoch = self.state.epoch();
-        let mut outcomes = self.state.apply(&entries).into_iter();
+        let mut outcomes = self.state.take_in(&entries).into_iter();
         self.published.queues.post(&self.state, &entries);
         self.publish(position, self.state.epoch() != epoch);
         for (entry, replies) in entries.iter().zip(replies) {
@@ -173,7 +222,6 @@ impl Thread {
                 }
             }
         }
-        self.published.backlog.fetch_sub(weight, Ordering::Relaxed);
     }
 
     fn publish(&self, position: Position, outdates_lists: bool) {

@@ -161,7 +161,8 @@ impl Node {
         const TURNS_MAX: usize = 12;
         for _ in 0..TURNS_MAX {
             let (board, node) = (board.clone(), self.clone());
-            if self.query(move |state| state.rescore_ahead(&board, node.now())).await != Ok(Ok(true)) {
+            if self.0.engine.chore(move |state| state.rescore_ahead(&board, node.now())).await != Ok(Ok(true))
+            {
                 break;
             }
         }

@@ -16,7 +16,11 @@ impl Run {
         also: Vec<OwnedId>,
     ) -> Result<Changes> {
         let (export, now) = (export.clone(), self.node().now());
-        self.node().query(move |state| state.changes(&export, shard, (stamp, &scores), &also, now)).await
+        self.node()
+            .0
+            .engine
+            .chore(move |state| state.changes(&export, shard, (stamp, &scores), &also, now))
+            .await
     }
 
     /// [Confirms](Self::confirm) the run, and logs that it is about to write the totals of `items`.

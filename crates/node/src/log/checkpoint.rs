@@ -203,7 +203,7 @@ impl Node {
             }
             let whole = unstaged.split_to(unstaged.len() / TRANSACTION_BYTES * TRANSACTION_BYTES).freeze();
             let (shard, _) = tokio::try_join!(
-                self.query(move |state| state.encode_shard(index)),
+                self.0.engine.chore(move |state| state.encode_shard(index)),
                 staging.add_pieces(whole)
             )?;
             live.extend(shard.blobs);
