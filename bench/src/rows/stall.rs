@@ -11,6 +11,9 @@ use crate::server::{Server, alongside};
 use crate::wire::{Flood, Latencies, http};
 
 const INTERVAL: Duration = Duration::from_millis(2);
+/// A virtual machine may stall its disk while it hands back memory that was freed a few seconds
+/// before. In the idle figure, that would flatter the other.
+const SETTLING: Duration = Duration::from_secs(8);
 
 pub const fn row(name: &'static str, work: &'static str) -> Row {
     Row::new(name, work, Unit::Seconds).beside("idle").must(PeerPlus(0.1)).goal(PeerPlus(0.02))
@@ -30,6 +33,7 @@ pub fn measure(
         Ok(Flood::new(server.address, 64).every(INTERVAL).send(events, http::is_whole)?.latencies)
     };
     server.wait_until(|status| !status.checkpointing)?;
+    std::thread::sleep(SETTLING);
     let idle_time = bench.seconds(2);
     let idle = server.timed("idle", || write(&|n| INTERVAL * n < idle_time))?;
     let ((), busy) = server.timed(row.name, || alongside(work, |working| write(&|_| working.is_up())))?;

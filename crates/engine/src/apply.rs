@@ -11,6 +11,9 @@ use crate::{
     ACTORS, AUTHORS, Accepted, BlocklistChange, Catalog, Command, Entry, Outcome, Stamp, State, Write,
 };
 
+/// How many items have their memory asked for at a time.
+const PREFETCHED_ROWS: usize = 64;
+
 /// The tasks of one call to [`State::apply`], by shard, so that the shards can work side by side.
 struct Backlog<'a> {
     tasks: [Vec<(Stamp, Task<'a>)>; SHARDS],
@@ -129,9 +132,12 @@ impl State {
 
     fn learn_names(&mut self, patches: &[ItemPatch<BodyId>]) -> Result<()> {
         self.blocklists.read(AUTHORS, |blocked| {
-            for patch in patches {
-                let by_blocked_author = self.names.learn(patch, blocked, self.stamp.time());
-                self.epoch += u64::from(by_blocked_author || patch.hidden == Change::Set(true));
+            for patches in patches.chunks(PREFETCHED_ROWS) {
+                self.names.prefetch(patches);
+                for patch in patches {
+                    let by_blocked_author = self.names.learn(patch, blocked, self.stamp.time());
+                    self.epoch += u64::from(by_blocked_author || patch.hidden == Change::Set(true));
+                }
             }
         })
     }
@@ -170,6 +176,10 @@ impl State {
         let (shards, shared) = self.split();
         let work = shards.par_iter_mut().zip(&mut backlog.tasks).with_min_len(shards_per_thread(rows));
         work.for_each(|(shard, tasks)| {
+            let puts = tasks
+                .iter()
+                .filter_map(|(_, task)| if let Task::Put(patch) = task { Some(patch.id.id()) } else { None });
+            shard.items.prefetch(puts.take(PREFETCHED_ROWS));
             tasks.drain(..).for_each(|(stamp, task)| shard.apply(task, stamp, &shared))
         });
     }

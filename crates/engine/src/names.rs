@@ -43,6 +43,13 @@ pub struct Names {
 }
 
 impl Names {
+    /// Asks for the memory that learning the authors of `patches` will need. There may be millions.
+    pub fn prefetch(&self, patches: &[ItemPatch<BodyId>]) {
+        let authors = patches.iter().filter_map(|patch| patch.author.value().flatten()).map(OwnedId::id);
+        authors.clone().for_each(|author| self.authors.0.prefetch(author));
+        authors.for_each(|author| _ = self.authors.0.guess(author));
+    }
+
     /// Numbers the names in `patch`, before a shard looks them up. True if its author is blocked.
     pub fn learn(&mut self, patch: &ItemPatch<BodyId>, blocked: &Blocklist, now: Timestamp) -> bool {
         for channel in channels_of(patch) {
