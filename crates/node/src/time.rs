@@ -99,16 +99,18 @@ impl Time {
 
     /// What is wrong with the source, if it is far off.
     pub fn problem(&self) -> Option<String> {
-        let skew = Duration::seconds(self.skew().0 / 1000);
-        if skew >= CLOCK_STEP_MAX {
-            let doubt = Duration::seconds(skew.0 / 1000 / DOUBT_DIVISOR + 1);
-            Some(format!(
-                "the clock has leapt {skew} ahead; unless it is set back, it is believed after {doubt}, or at a restart"
-            ))
-        } else {
-            let lag = Duration(-skew.0);
-            (lag >= CLOCK_STEP_MAX)
-                .then(|| format!("the clock is {lag} behind the log, so time runs slow until they meet"))
+        let rounded = |milliseconds: i64| Duration::minutes(((milliseconds + 30_000) / 60_000).max(1));
+        match self.skew().0 {
+            lead if lead > CLOCK_STEP_MAX.0 => Some(format!(
+                "the clock has leapt {} ahead; unless it is set back, it is believed after about {}, or at a restart",
+                rounded(lead),
+                rounded(lead / DOUBT_DIVISOR)
+            )),
+            lead if -lead > CLOCK_STEP_MAX.0 => Some(format!(
+                "the clock is {} behind the log, so time runs slow until they meet",
+                rounded(-lead)
+            )),
+            _ => None,
         }
     }
 }
