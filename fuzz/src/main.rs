@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use hotlist_engine::{BoardSpec, Command, Entry, ListQuery, Start, State, prepare};
+use hotlist_engine::{BoardSpec, Command, Entry, ListQuery, Pieces, Start, State, prepare};
 use hotlist_formats::{Decoder, Format, MediaType};
 use hotlist_model::{Duration, Event, Id, ItemPatch, Kind, Kinds, Limits, Timestamp, Zone};
 
@@ -80,8 +80,8 @@ fn time(input: &[u8]) {
 
 /// A command that is read from the log can be written and read again.
 fn entry(input: &[u8]) {
-    if let Ok(command) = postcard::from_bytes::<Command>(input) {
-        postcard::from_bytes::<Command>(&postcard::to_stdvec(&command).unwrap()).unwrap();
+    if let Ok(command) = Pieces::from(input.to_vec()).decode::<Command>() {
+        Pieces::from(postcard::to_stdvec(&command).unwrap()).decode::<Command>().unwrap();
     }
 }
 

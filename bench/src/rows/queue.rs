@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use memchr::{memchr, memmem};
 use rayon::prelude::*;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Target::Times;
@@ -61,16 +61,13 @@ pub fn sends(server: &Server, requests: usize) -> Vec<Vec<u8>> {
     (0..requests).into_par_iter().map(send).collect()
 }
 
-#[derive(Deserialize)]
-struct Lease<'a> {
-    lease: Value,
-    #[serde(borrow)]
-    messages: Vec<Message<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Message<'a> {
-    body: &'a str,
+/// The text that follows each `start` in a lease. Like the peer's replies, it is not parsed whole,
+/// which would cost about as much as the server spends on leasing it.
+fn strings<'a>(lease: &'a str, start: &'a str) -> impl Iterator<Item = &'a str> {
+    memmem::find_iter(lease.as_bytes(), start).map(move |at| {
+        let text = &lease[at + start.len()..];
+        &text[..memchr(b'"', text.as_bytes()).unwrap_or(0)]
+    })
 }
 
 /// The messages in a second through the queue `bench`, which must be empty.
@@ -79,14 +76,15 @@ pub fn round_trip(server: &Server, sends: &[Vec<u8>]) -> Result<f64> {
     let lease = json!({ "max": MESSAGES_A_REQUEST, "wait": "100ms", "duration": "10m" });
     let (start, deliveries) = (Instant::now(), Deliveries::expect(messages));
     Flood::new(server.address, CONNECTIONS).send(sends, http::is_whole)?;
+    eprintln!("  sent in {:.2} s", start.elapsed().as_secs_f64());
     let end = deliveries.consume(CONNECTIONS, || {
         // Two connections, so that the bodies stay in the buffer of one.
         let (mut leases, mut acks) = (server.client()?, server.client()?);
         while deliveries.are_due()? {
-            let Lease { lease, messages } = http::parse(leases.post("/v1/queues/bench/lease", &lease)?)?;
-            if !messages.is_empty() {
+            let reply = str::from_utf8(leases.post("/v1/queues/bench/lease", &lease)?)?;
+            if let Some(lease) = strings(reply, r#""lease":""#).next() {
                 acks.post("/v1/queues/bench/ack", &json!({ "lease": lease }))?;
-                deliveries.record(messages.iter().map(|message| message.body))?;
+                deliveries.record(strings(reply, r#""body":""#))?;
             }
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! remembers how far it had come, and sits out that much of the replay.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
@@ -17,7 +18,7 @@ use crate::jobs::Ledger;
 use crate::names::Names;
 use crate::receipts::ReceiptLog;
 use crate::shard::Shard;
-use crate::{AUTHORS, Blocklist, Catalog, Stamp, State, Statistics};
+use crate::{AUTHORS, Blocklist, Catalog, Pieces, Stamp, State, Statistics};
 
 /// All of the state but its shards. It is quick to take, and can be encoded on another thread.
 #[derive(Serialize, Deserialize)]
@@ -34,8 +35,9 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn encode(&self) -> Vec<u8> {
-        encode(self)
+    /// Its queues or blocklists may be most of the memory, so it is not encoded into one buffer.
+    pub fn write_to(&self, writer: impl io::Write) -> Result<()> {
+        postcard::to_io(self, writer).map(drop).map_err(|error| Code::Unavailable.error(error))
     }
 }
 
@@ -65,20 +67,19 @@ impl State {
         // Growing the buffer as it fills would copy it several times over.
         let mut size = Statistics::default();
         shard.measure(shared.catalog.settings(), &mut size);
-        let bytes = encode_into(&(stamp, &*shard), Vec::with_capacity(size.memory.total()));
+        let bytes = encode(&(stamp, &*shard), Vec::with_capacity(size.memory.total()));
         EncodedShard { bytes, blobs: shard.items.blobs() }
     }
 
     /// The state at the snapshot. It may be read once the log is applied as far as the last shard.
-    pub fn restore(snapshot: &[u8], shards: Vec<Vec<u8>>) -> Result<Self> {
+    pub fn restore(snapshot: Pieces, shards: Vec<Pieces>) -> Result<Self> {
         if shards.len() != SHARDS {
             return Err(damaged(format_args!("it has {} shards", shards.len())));
         }
         let Snapshot { stamp, salt, events, catalog, blocklists, mut names, receipts, queues, jobs } =
             decode(snapshot)?;
-        let shard = |bytes: Vec<u8>| {
-            decode(&bytes).map(|(skips_through, shard): (_, Shard)| Shard { skips_through, ..shard })
-        };
+        let shard =
+            |bytes| decode(bytes).map(|(skips_through, shard): (_, Shard)| Shard { skips_through, ..shard });
         let shards = shards.into_par_iter().map(shard).collect::<Result<_>>()?;
         let authors = names.authors.clone();
         names.recheck(
@@ -114,20 +115,16 @@ impl State {
     }
 }
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
-    encode_into(value, Vec::new())
-}
-
-fn encode_into(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
+fn encode(value: &impl Serialize, bytes: Vec<u8>) -> Vec<u8> {
     postcard::to_io(value, bytes).expect("the state encodes")
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes).map_err(damaged)
+fn decode<T: DeserializeOwned>(bytes: Pieces) -> Result<T> {
+    bytes.decode().map_err(damaged)
 }
 
 fn hash(value: &impl Serialize) -> u64 {
-    rapidhash::v3::rapidhash_v3(&encode(value))
+    rapidhash::v3::rapidhash_v3(&encode(value, Vec::new()))
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

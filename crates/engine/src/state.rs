@@ -14,7 +14,7 @@ use crate::lag::Rotation;
 use crate::names::Names;
 use crate::rank::Clocks;
 use crate::receipts::Receipts;
-use crate::shard::{Shard, Shared};
+use crate::shard::{DEFAULT_BOARDS, Shard, Shared};
 use crate::{Blocklists, Catalog, Idempotency, NewNames, Outcome, Stamp};
 
 /// Everything that the log adds up to. `apply.rs` changes it, and `rank/` and `item.rs` read it.
@@ -33,6 +33,8 @@ pub struct State {
     /// They may lag behind the log. Read them through the methods in `lag.rs`.
     pub(crate) shards: Vec<Shard>,
     pub(crate) clocks: Clocks,
+    /// How many boards may keep their scores between two lists.
+    pub(crate) scored_boards_max: usize,
     pub(crate) rotation: Rotation,
     pub(crate) epoch: u64,
 }
@@ -54,6 +56,9 @@ pub struct Statistics {
     /// The counts in the history: one for each item, kind and stretch of time with any events.
     pub history_buckets: usize,
     pub memory: Memory,
+    /// What reading the default boards would add to that, and a checkpoint with its copy of the names.
+    #[serde(skip)]
+    pub reserved_bytes: usize,
 }
 
 /// Bytes in memory.
@@ -90,6 +95,7 @@ impl State {
             jobs: Ledger::default(),
             shards: (0..SHARDS).map(shard).collect(),
             clocks: Clocks::default(),
+            scored_boards_max: usize::MAX,
             rotation: Rotation::default(),
             epoch: 0,
         }
@@ -138,9 +144,22 @@ impl State {
             queues: self.queues.memory_bytes(),
             ..Memory::default()
         };
-        let mut statistics = Statistics { events: self.events, memory, ..Statistics::default() };
+        let mut statistics = Statistics {
+            events: self.events,
+            memory,
+            reserved_bytes: self.names.memory_bytes(),
+            ..<_>::default()
+        };
         self.shards.iter().for_each(|shard| shard.measure(self.catalog.settings(), &mut statistics));
         statistics
+    }
+
+    /// Keeps the scores of further boards within `bytes`. Past that, the least recently read go.
+    pub fn leave_for_scores(&mut self, bytes: usize) {
+        let slots: usize = self.shards.iter().map(|shard| shard.items.len()).sum();
+        let held = self.shards.iter().map(|shard| shard.cache.scored_boards()).fold(0, Ord::max);
+        let more = bytes / (slots.max(1) * size_of::<f64>());
+        self.scored_boards_max = (held.min(self.scored_boards_max) + more).max(DEFAULT_BOARDS);
     }
 
     /// A reader's time, which never lies before the latest entry.

@@ -4,6 +4,7 @@
 //! distance from the least in that width. A constant column costs next to nothing, an outlier
 //! widens one block only, and neither direction has a branch for each value.
 
+use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 const BLOCK_VALUES: usize = 128;
@@ -63,8 +64,8 @@ impl Serialize for Run<'_> {
 }
 
 pub fn deserialize<'de, T: Word, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    let (count, bytes) = <(usize, &[u8])>::deserialize(deserializer)?;
-    unpack(count, bytes).ok_or_else(|| de::Error::custom("a packed column is damaged"))
+    let (count, bytes) = <(usize, Bytes)>::deserialize(deserializer)?;
+    unpack(count, &bytes).ok_or_else(|| de::Error::custom("a packed column is damaged"))
 }
 
 fn unpack<T: Word>(count: usize, mut bytes: &[u8]) -> Option<Vec<T>> {

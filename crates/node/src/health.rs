@@ -1,13 +1,12 @@
-//! Whether the node is keeping up, and whether it has room to grow.
+//! Whether the node is keeping up.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bytesize::ByteSize;
-use hotlist_engine::{Settings, Statistics};
-use hotlist_model::{Code, Duration, Error, Limits, Result, Timestamp};
+use hotlist_engine::{Settings, State, Statistics};
+use hotlist_model::{Code, Duration, Error, Result, Timestamp};
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::Node;
 
@@ -16,9 +15,6 @@ const WATCH_PERIOD: std::time::Duration = std::time::Duration::from_millis(500);
 const STALENESS_MAX: Duration = Duration::seconds(5);
 
 pub struct Health {
-    state_bytes_max: u64,
-    /// Whether writes that grow the state are refused: a copy of `seen.full`, for the hot path.
-    is_full: AtomicBool,
     /// A copy of whether there is a `seen.log_error`, for the hot path.
     is_lost: AtomicBool,
     seen: Mutex<Seen>,
@@ -27,7 +23,6 @@ pub struct Health {
 #[derive(Default)]
 struct Seen {
     statistics: Statistics,
-    full: Option<Error>,
     /// Since when the engine has owed an answer.
     engine_asked_at: Option<Timestamp>,
     /// The engine has been handed every entry from before this time.
@@ -67,14 +62,8 @@ pub struct CacheCounts {
 }
 
 impl Health {
-    pub fn new(limits: &Limits, now: Timestamp) -> Self {
-        let state_bytes_max = limits.state_bytes.unwrap_or_else(|| memory_bytes() / 10 * 6);
-        Self {
-            state_bytes_max,
-            is_full: false.into(),
-            is_lost: false.into(),
-            seen: Seen { log_at: now, ..Seen::default() }.into(),
-        }
+    pub fn new(now: Timestamp) -> Self {
+        Self { is_lost: false.into(), seen: Seen { log_at: now, ..Seen::default() }.into() }
     }
 
     pub fn log_seen(&self, at: Timestamp) {
@@ -105,22 +94,11 @@ impl Health {
     }
 }
 
-/// The machine's memory, or the container's or the process's limit if that is less.
-fn memory_bytes() -> u64 {
-    let of_machine = sysinfo::System::new().map(|mut system| {
-        system.refresh_memory();
-        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
-    });
-    let of_process = rustix::process::getrlimit(rustix::process::Resource::Data).current;
-    of_machine.into_iter().chain(of_process).min().unwrap_or(u64::MAX)
-}
-
-/// Measures the state twice a second. If the log is idle, it also gives the state the passing time
+/// Measures the state twice a second, or sooner if it grows fast. If the log is idle, it also gives the state the passing time
 /// in which to drop what has run out.
 pub async fn watch(node: Node, settings: Settings) {
     let (mut overruled, mut is_off) = (false, false);
     loop {
-        sleep(WATCH_PERIOD).await;
         node.steer_time();
         let Ok(stamp) = node.measure().await else { return };
         if rises(&mut overruled, *node.catalog().settings() != settings) {
@@ -137,6 +115,7 @@ pub async fn watch(node: Node, settings: Settings) {
             // A failure shows in the health of the log.
             node.write([], None).await.ok();
         }
+        timeout(WATCH_PERIOD, node.0.room.outdated.notified()).await.ok();
     }
 }
 
@@ -148,47 +127,19 @@ fn rises(was: &mut bool, is: bool) -> bool {
 impl Node {
     /// Takes the state's measure, and gives the time of its last entry.
     async fn measure(&self) -> Result<Timestamp> {
-        let health = &self.0.health;
+        let (health, room) = (&self.0.health, &self.0.room);
         let now = self.now();
         health.seen.lock().engine_asked_at.get_or_insert(now);
-        let (statistics, time) =
-            self.query(move |state| (state.statistics(now), state.stamp().time())).await?;
-        let full = if statistics.memory.total() as u64 > health.state_bytes_max {
-            let budget = ByteSize(health.state_bytes_max);
-            Some(format!(
-                "the state has filled its {budget} of memory: delete items, set `retention`, or raise `limits.state_bytes`"
-            ))
-        } else {
-            (!self.has_room_on_disk()).then(|| "the disk is nearly full: free some of it".to_owned())
+        let bytes_left = room.bytes_left() as usize;
+        let measure = move |state: &mut State| {
+            state.leave_for_scores(bytes_left);
+            (state.statistics(now), state.stamp().time())
         };
-        health.is_full.store(full.is_some(), Relaxed);
+        let (statistics, time) = self.query(measure).await?;
+        room.judge(&statistics, self.has_room_on_disk());
         let mut seen = health.seen.lock();
-        (seen.statistics, seen.full, seen.engine_asked_at) =
-            (statistics, full.map(|cause| Code::StorageFull.error(cause)), None);
+        (seen.statistics, seen.engine_asked_at) = (statistics, None);
         Ok(time)
-    }
-
-    /// Refuses a write that would grow the state, if the memory budget or the disk has run out.
-    pub fn check_room(&self) -> Result<()> {
-        let health = &self.0.health;
-        if health.is_full.load(Relaxed) {
-            health.seen.lock().full.clone().map_or(Ok(()), Err)
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Refuses a write that needs `bytes` of memory, if the budget does not leave that much.
-    pub(crate) fn check_room_for(&self, bytes: usize) -> Result<()> {
-        let health = &self.0.health;
-        let left = health.state_bytes_max.saturating_sub(health.seen.lock().statistics.memory.total() as u64);
-        if bytes as u64 > left {
-            return Err(Code::StorageFull.error(format_args!(
-                "this needs more than the {} of memory that is left: send less, or raise `limits.state_bytes`",
-                ByteSize(left)
-            )));
-        }
-        Ok(())
     }
 
     /// Fails while the log cannot be followed, so that no request waits for a store that is away.

@@ -32,6 +32,7 @@ mod log;
 mod metrics;
 mod offload;
 mod queues;
+mod room;
 mod time;
 
 use std::sync::Arc;
@@ -70,6 +71,7 @@ pub use self::log::{Draft, Encoded};
 use self::metrics::Metrics;
 use self::queues::QueueMetrics;
 pub use self::queues::{LeaseOptions, QueueStatus, Recipients};
+use self::room::Room;
 use self::time::Time;
 
 pub struct Options {
@@ -104,6 +106,7 @@ struct Parts {
     bodies: Bodies,
     heads: Heads,
     health: Health,
+    room: Room,
     jobs: Jobs,
     metrics: Metrics,
     queue_metrics: Mutex<QueueMetrics>,
@@ -124,7 +127,7 @@ impl Node {
 
     /// The same on a store that is open already, which the node will close.
     pub async fn open_on(store: Store, options: Options) -> Result<Self> {
-        let Options { location, settings, limits, cache, redis, clock } = options;
+        let Options { location, settings, mut limits, cache, redis, clock } = options;
         let recover = async {
             let l2 = match redis {
                 Some(url) => Some(L2::open(&url).await?),
@@ -150,7 +153,8 @@ impl Node {
             heads: Heads::default(),
             queue_metrics: QueueMetrics::new(&metrics).into(),
             held_bytes: AtomicUsize::new(0),
-            health: Health::new(&limits, time.now()),
+            health: Health::new(time.now()),
+            room: Room::new(&mut limits),
             jobs: Jobs::new(&metrics),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),

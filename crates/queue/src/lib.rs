@@ -10,6 +10,7 @@ mod dedupe;
 mod key;
 mod keyset;
 mod lease;
+mod lines;
 mod message;
 mod queue;
 mod rate;

@@ -164,8 +164,8 @@ impl Queue {
     fn advance(&mut self, now: Timestamp) {
         // These have waited out their lease, so they do not back off as well.
         while let Some(messages) = self.leases.lapse(now) {
+            self.waiting.free(&messages);
             for message in messages {
-                self.waiting.free(&message);
                 self.fail(message, Cause::LeaseExpired, false, None);
             }
         }
@@ -194,7 +194,7 @@ impl Queue {
             passed_over += parked;
             for (mut message, body) in taken.drain(..) {
                 if message.key.as_ref().is_some_and(|key| blocked(key.id())) {
-                    self.waiting.free(&message);
+                    self.waiting.free(std::slice::from_ref(&message));
                     self.waiting.forget(&message);
                     self.totals.blocked += 1;
                     passed_over += 1;
@@ -224,8 +224,8 @@ impl Queue {
         now: Timestamp,
     ) -> Result<u64> {
         let (count, messages) = self.leases.settle(self.salt, token, ids, verdict, now)?;
+        self.waiting.free(&messages);
         for message in messages {
-            self.waiting.free(&message);
             match verdict {
                 Verdict::Ack => {
                     self.totals.acked += 1;

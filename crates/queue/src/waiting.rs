@@ -8,40 +8,27 @@
 //! A delayed run wakes as a whole, and meanwhile its messages keep places in their keys' lines. A
 //! delayed fan-out keeps none, or tomorrow's push would hold up all its keys today.
 
-use std::collections::hash_map::{Entry, HashMap};
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use hashbrown::DefaultHashBuilder;
 use hotlist_model::Timestamp;
 use imbl::{OrdMap, OrdSet};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use crate::Key;
+use crate::lines::Lines;
 use crate::message::{Message, MessageId, Rank};
 use crate::run::Run;
 
-/// What an entry costs in each of the tables below, whose nodes are about half full.
+/// What a parked message costs in the tables below, whose nodes are about half full.
 const PARKED_BYTES: usize = 350;
-const LINE_BYTES: usize = 60;
-const KEY_BYTES: usize = 120;
-/// The room of a few full leases is kept for the next ones.
-const KEYS_CAPACITY_MIN: usize = 1 << 14;
-
-/// Every message passes through this table, so it is a plain one. A change copies it whole if a
-/// clone of the queue is alive just then.
-type Keys = Arc<HashMap<Key, KeyState, DefaultHashBuilder>>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Waiting {
     /// By their last id.
     runs: OrdMap<MessageId, Run>,
     parked: OrdMap<MessageId, Parked>,
-    /// Only the keys that have a message leased or in line.
-    #[serde(serialize_with = "in_order")]
-    keys: Keys,
-    lines: OrdSet<(Key, Rank)>,
+    lines: Lines,
     /// Runs that are not delayed, offers, and parked messages that have no key and no time to wait.
     ready: OrdSet<Rank>,
     ready_runs: u64,
@@ -60,13 +47,6 @@ struct Parked {
     message: Message,
     /// When its backoff ends, until it has.
     wakes: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct KeyState {
-    leased: bool,
-    in_line: u64,
-    offer: Option<Rank>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -94,12 +74,6 @@ impl Room {
     }
 }
 
-fn in_order<S: Serializer>(keys: &Keys, serializer: S) -> Result<S::Ok, S::Error> {
-    let mut keys: Vec<_> = keys.iter().collect();
-    keys.sort_unstable_by_key(|&(key, _)| key);
-    serializer.collect_map(keys)
-}
-
 fn timer(
     wakes: Option<Timestamp>,
     expires: Option<Timestamp>,
@@ -114,10 +88,7 @@ impl Waiting {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
-            + self.parked.len() * PARKED_BYTES
-            + self.lines.len() * LINE_BYTES
-            + self.keys.len() * KEY_BYTES
+        self.bytes + self.parked.len() * PARKED_BYTES + self.lines.bytes()
     }
 
     /// When the oldest was sent.
@@ -189,19 +160,19 @@ impl Waiting {
 
     fn join_line(&mut self, message: &Message) {
         if let Some(key) = &message.key {
-            self.lines.insert((key.clone(), message.rank()));
-            self.change_key(key, |state| state.in_line += 1);
+            self.lines.join(key, message.rank());
+            self.renew_offer(key);
         }
     }
 
     /// If the message is `leased`, its key offers no other.
     fn leave_line(&mut self, message: &Message, leased: bool) {
         if let Some(key) = &message.key {
-            self.lines.remove(&(key.clone(), message.rank()));
-            self.change_key(key, |state| {
-                state.in_line -= 1;
-                state.leased |= leased;
-            });
+            self.lines.leave(key, message.rank());
+            if leased {
+                self.lines.lease(key);
+            }
+            self.renew_offer(key);
         }
     }
 
@@ -217,30 +188,23 @@ impl Waiting {
         Some(message)
     }
 
-    /// Changes what is known of `key`, and brings its offer up to date.
-    fn change_key(&mut self, key: &Key, change: impl FnOnce(&mut KeyState)) {
-        let mut state = Arc::make_mut(&mut self.keys).remove(key).unwrap_or_default();
-        change(&mut state);
-        let offer = if state.leased || state.in_line == 0 { None } else { self.best_of(key) };
-        if offer != state.offer {
-            state.offer.and_then(|old| self.ready.remove(&old));
+    fn renew_offer(&mut self, key: &Key) {
+        let offer = if self.lines.is_leased(key) { None } else { self.best_of(key) };
+        let old = self.lines.offer(key, offer);
+        if offer != old {
+            old.and_then(|old| self.ready.remove(&old));
             self.ready.extend(offer);
-        }
-        if state.leased || state.in_line > 0 {
-            Arc::make_mut(&mut self.keys).insert(key.clone(), KeyState { offer, ..state });
-        } else if self.keys.capacity() > KEYS_CAPACITY_MIN.max(self.keys.len() * 8) {
-            Arc::make_mut(&mut self.keys).shrink_to_fit();
         }
     }
 
     /// A message in a delayed run holds up its own lane. One that backs off holds up the lower ones too.
     fn best_of(&self, key: &Key) -> Option<Rank> {
-        let mut from = (key.clone(), Rank::FIRST);
+        let mut from = Rank::FIRST;
         loop {
-            let &(_, rank) = self.lines.get_next(&from).filter(|(next, _)| next == key)?;
+            let rank = self.lines.next(key, from)?;
             match self.parked.get(&rank.id()) {
                 Some(parked) => return parked.wakes.is_none().then_some(rank),
-                None => from.1 = rank.next_lane(),
+                None => from = rank.next_lane(),
             }
         }
     }
@@ -259,21 +223,19 @@ impl Waiting {
             return Some(0);
         };
         let (shared, lined) = (self.shared.get(&id).map(|shared| &shared.body), run.lined);
-        let (keys, before, mut held_up) = (Arc::make_mut(&mut self.keys), run.len(), None);
+        let (mut lease, before, mut held_up) = (self.lines.leaser(), run.len(), None);
         while room.is_left() && run.len() > 0 {
             let (message, freed) = run.pop();
             self.bytes -= freed;
-            if let Some(key) = &message.key {
-                let Entry::Vacant(free) = keys.entry(key.clone()) else {
-                    held_up = Some(message);
-                    break;
-                };
-                free.insert(KeyState { leased: true, ..KeyState::default() });
+            if message.key.as_ref().is_some_and(|key| !lease(key)) {
+                held_up = Some(message);
+                break;
             }
             let body = message.body.as_ref().or(shared).cloned().unwrap_or_default();
             room.fill(&body);
             taken.push((message, body));
         }
+        drop(lease);
         self.in_ready_runs -= before - run.len();
         self.depth[run.lane.priority() as usize] -= before - run.len();
         if run.len() == 0 {
@@ -287,10 +249,10 @@ impl Waiting {
         Some(1)
     }
 
-    /// Ends the lease on the key of a message that was taken.
-    pub fn free(&mut self, message: &Message) {
-        if let Some(key) = &message.key {
-            self.change_key(key, |state| state.leased = false);
+    /// Ends the leases on the keys of messages that were taken.
+    pub fn free(&mut self, messages: &[Message]) {
+        for key in self.lines.free(messages.iter().filter_map(|message| message.key.as_ref())) {
+            self.renew_offer(key);
         }
     }
 
@@ -358,7 +320,7 @@ impl Waiting {
         *wakes = None;
         self.timers.extend(timer(None, message.expires, id));
         match message.key.clone() {
-            Some(key) => self.change_key(&key, |_| {}),
+            Some(key) => self.renew_offer(&key),
             None => drop(self.ready.insert(message.rank())),
         }
     }

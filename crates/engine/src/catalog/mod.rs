@@ -204,6 +204,6 @@ pub(crate) mod as_json {
     pub fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
         deserializer: D,
     ) -> Result<T, D::Error> {
-        serde_json::from_str(<&str>::deserialize(deserializer)?).map_err(D::Error::custom)
+        serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
     }
 }

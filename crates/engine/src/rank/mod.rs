@@ -164,7 +164,8 @@ impl State {
         })
     }
 
-    /// `board` and the boards that continue it, each with the time at which to score it.
+    /// `board` and the boards that continue it, each with the time at which to score it. Every list
+    /// begins here, so this is also where the scores that are too many go.
     fn clocked_chain(
         &mut self,
         board: &Arc<Board>,
@@ -172,6 +173,7 @@ impl State {
         now: Timestamp,
     ) -> Result<Vec<(Arc<Board>, Clock)>> {
         let (now, zone) = (self.reading_time(now), self.catalog.timezone().cloned().unwrap_or_default());
+        self.shards.iter_mut().for_each(|shard| shard.cache.keep_scores(self.scored_boards_max));
         let shared_for = leeway(board);
         let clocked = |board: Arc<Board>| {
             let last = self.clocks.entry_ref(&board.name).or_insert(now);

@@ -1,5 +1,6 @@
 //! What a shard keeps only to answer lists quickly. It is built on demand, and never stored.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use fixedbitset::{Block, FixedBitSet};
@@ -14,6 +15,8 @@ use crate::names::Label;
 
 /// Scores and views that nobody has read for this long are dropped.
 pub const UNREAD_LIFE: Duration = Duration::minutes(5);
+/// Room is set aside for the scores of this many boards.
+pub const DEFAULT_BOARDS: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Cache {
@@ -43,6 +46,18 @@ impl Cache {
 
     pub fn forget_board(&mut self, board: &Arc<Board>) {
         self.scores.retain(|scores| !Arc::ptr_eq(&scores.board, board));
+    }
+
+    pub fn scored_boards(&self) -> usize {
+        self.scores.len()
+    }
+
+    /// Keeps the scores of the `boards` that were read last.
+    pub fn keep_scores(&mut self, boards: usize) {
+        if self.scores.len() > boards {
+            self.scores.sort_by_key(|scores| Reverse(scores.now));
+            self.scores.truncate(boards);
+        }
     }
 
     pub fn drop_unread_scores(&mut self, now: Timestamp) {

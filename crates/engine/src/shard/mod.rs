@@ -27,6 +27,7 @@ use rapidhash::v3::RapidSecrets;
 use serde::{Deserialize, Serialize};
 
 use self::cache::Cache;
+pub use self::cache::DEFAULT_BOARDS;
 use self::counts::Counts;
 pub use self::events::EventRun;
 use self::events::Waiting;
@@ -217,6 +218,9 @@ impl Shard {
         into.memory.items +=
             self.items.memory_bytes() + self.counts.memory_bytes() + self.cache.memory_bytes();
         into.memory.items += self.known.memory_bytes();
+        // The windows of `trending` take as much as the scores of two boards.
+        let unread = DEFAULT_BOARDS.saturating_sub(self.cache.scored_boards());
+        into.reserved_bytes += (unread + unread.min(2)) * size_of::<f64>() * self.items.len();
         self.votes.measure(into);
         self.counts.history.measure(into);
     }

@@ -1,7 +1,8 @@
 //! A state with a clock and a log, as a node would run it.
 
 use hotlist_engine::{
-    BlocklistChange, BoardSpec, Command, Entry, ListQuery, Outcome, Page, Settings, State, Write, prepare,
+    BlocklistChange, BoardSpec, Command, Entry, ListQuery, Outcome, Page, Pieces, Settings, State, Write,
+    prepare,
 };
 use hotlist_model::limits::SHARDS;
 use hotlist_model::{BodyId, Events, Id, ItemPatch, Result, Timestamp};
@@ -61,10 +62,10 @@ impl Driver {
 
     /// Takes a checkpoint `shards` further. The state moves on between two calls, as on a node.
     pub fn checkpoint(&mut self, shards: usize) {
-        let begin = || Checkpoint {
-            entries: self.log.len(),
-            snapshot: self.state.snapshot().encode(),
-            shards: Vec::new(),
+        let begin = || {
+            let mut snapshot = Vec::new();
+            self.state.snapshot().write_to(&mut snapshot).unwrap();
+            Checkpoint { entries: self.log.len(), snapshot, shards: Vec::new() }
         };
         let mut checkpoint = self.checkpoint.take().unwrap_or_else(begin);
         let indices = (checkpoint.shards.len()..SHARDS).take(shards);
@@ -76,7 +77,8 @@ impl Driver {
     pub fn restart(&mut self) {
         self.checkpoint(SHARDS);
         let Checkpoint { entries, snapshot, shards } = self.checkpoint.take().unwrap();
-        let mut state = State::restore(&snapshot, shards).unwrap();
+        let mut state =
+            State::restore(snapshot.into(), shards.into_iter().map(Pieces::from).collect()).unwrap();
         self.replay(&mut state, entries);
         assert_eq!(state.digest(), self.state.digest());
         self.state = state;
@@ -87,7 +89,7 @@ impl Driver {
         let entry = |(time, bytes): &(Timestamp, Vec<u8>)| Entry {
             time: *time,
             seed: 7,
-            writes: vec![Write::from(postcard::from_bytes::<Command>(bytes).unwrap())],
+            writes: vec![Write::from(Pieces::from(bytes.clone()).decode::<Command>().unwrap())],
         };
         state.apply(&self.log[from..].iter().map(entry).collect::<Vec<_>>());
     }

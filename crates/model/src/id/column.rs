@@ -133,6 +133,10 @@ impl Ids {
         Self { words, text: taken.text }
     }
 
+    pub fn text_bytes(&self) -> usize {
+        self.text.len()
+    }
+
     pub fn memory_bytes(&self) -> usize {
         self.words.capacity() * size_of::<u64>() + self.text.capacity()
     }

@@ -188,7 +188,7 @@ impl<'de> Deserialize<'de> for OwnedId {
         }
         match deserializer.is_human_readable() {
             true => deserializer.deserialize_any(Visitor),
-            false => deserializer.deserialize_str(Visitor),
+            false => deserializer.deserialize_string(Visitor),
         }
     }
 }

@@ -1,19 +1,24 @@
 //! Writing checkpoints, and trimming the store behind them.
 
 use std::collections::{BTreeSet, HashSet};
+use std::io::BufWriter;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
+use hotlist_engine::Snapshot;
 use hotlist_model::limits::{SHARDS, TRANSACTION_BYTES};
 use hotlist_model::{BlobId, Code, Result};
 use hotlist_store::Checkpoint;
 use parking_lot::Mutex;
+use tokio::io::AsyncReadExt;
 use tokio::sync::Notify;
+use tokio_util::io::SyncIoBridge;
 
 use super::draft::Staging;
 use super::manifest::Manifest;
 use super::record::{Part, Record, encode_versioned};
 use crate::Node;
+use crate::engine::stopped;
 
 /// This much log replays in a second or two. A state that is larger waits for as much log as it
 /// has bytes, so checkpoints never cost more than the writes themselves.
@@ -193,21 +198,17 @@ impl Node {
         let (snapshot, start, generation) = self
             .query(move |state| (state.snapshot(), *published.position.lock(), published.generation()))
             .await?;
-        let mut section = Self::offload(usize::MAX, move || snapshot.encode()).await;
-        let (mut unstaged, mut section_bytes, mut live) = (BytesMut::new(), Vec::new(), BTreeSet::new());
-        for index in 0..=SHARDS {
-            section_bytes.push(section.len());
-            unstaged.unsplit(Bytes::from(section).into());
-            if index == SHARDS {
-                break;
-            }
+        let mut section_bytes = vec![stage_snapshot(snapshot, staging).await?];
+        let (mut unstaged, mut live) = (BytesMut::new(), BTreeSet::new());
+        for index in 0..SHARDS {
             let whole = unstaged.split_to(unstaged.len() / TRANSACTION_BYTES * TRANSACTION_BYTES).freeze();
             let (shard, _) = tokio::try_join!(
                 self.0.engine.chore(move |state| state.encode_shard(index)),
                 staging.add_pieces(whole)
             )?;
             live.extend(shard.blobs);
-            section = shard.bytes;
+            section_bytes.push(shard.bytes.len());
+            unstaged.unsplit(Bytes::from(shard.bytes).into());
             if index % 20 == 19 {
                 self.claim_checkpoint().await?;
             }
@@ -241,5 +242,21 @@ impl Node {
             live.extend(manifest.pieces.into_iter().chain(manifest.live).chain([checkpoint.manifest]));
         }
         store.trim(older.seq, &live).await
+    }
+}
+
+/// Stages `snapshot` as another thread encodes it, and gives its size.
+async fn stage_snapshot(snapshot: Snapshot, staging: &mut Staging) -> Result<usize> {
+    let (mut pipe, writer) = tokio::io::duplex(TRANSACTION_BYTES);
+    let writer = BufWriter::with_capacity(TRANSACTION_BYTES / 4, SyncIoBridge::new(writer));
+    let encoding = tokio::task::spawn_blocking(move || snapshot.write_to(writer));
+    let mut bytes = 0;
+    loop {
+        let mut piece = Vec::with_capacity(TRANSACTION_BYTES);
+        match (&mut pipe).take(TRANSACTION_BYTES as u64).read_to_end(&mut piece).await {
+            Ok(0) => return encoding.await.map_err(|_| stopped())?.map(|()| bytes),
+            read => bytes += read.map_err(|_| stopped())?,
+        }
+        staging.add_pieces(piece.into()).await?;
     }
 }

@@ -189,6 +189,7 @@ async fn append(node: &Node, follower: &mut Follower, group: Vec<(Pending, Reply
     let entry = Entry { time: logged.time, seed: logged.position.id, writes };
     node.0.engine.apply(logged.position, entry, replies, weight);
     node.0.checkpoints.logged(weight);
+    node.0.room.logged(weight);
     node.0.health.log_seen(began);
     Ok(())
 }

@@ -81,6 +81,7 @@ impl Follower {
                 self.clock_read = Instant::now();
             }
             node.checkpoints.logged(run.weight);
+            node.room.logged(run.weight);
             let weight = run.weight / run.entries.len().max(1) as u64;
             for (position, entry) in run.entries {
                 let replies = own.take_if(|own| own.0 == position).map(|own| own.1).unwrap_or_default();

@@ -4,7 +4,7 @@ use hotlist_model::{BlobId, Result};
 use hotlist_store::{Checkpoint, Position, Store};
 use serde::{Deserialize, Serialize};
 
-use super::reader::join_blobs;
+use super::reader::blobs;
 use super::record::decode_versioned;
 
 #[derive(Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Manifest {
 
 impl Manifest {
     pub async fn load(store: &Store, checkpoint: Checkpoint) -> Result<Self> {
-        decode_versioned(&join_blobs(store, &[checkpoint.manifest]).await?)
+        decode_versioned(&blobs(store, &[checkpoint.manifest]).await?[0])
     }
 
     pub fn bytes(&self) -> u64 {

@@ -1,7 +1,7 @@
 //! Reading entries back from the store.
 
 use bytes::Bytes;
-use hotlist_engine::{Entry, Write};
+use hotlist_engine::{Entry, Pieces, Write};
 use hotlist_model::{BlobId, Code, Result, Timestamp};
 use hotlist_store::{self as store, Position, Store};
 
@@ -10,7 +10,7 @@ use super::record::{Part, Record, decode, decode_versioned};
 use crate::Node;
 
 /// Enough that the engine visits each shard for many rows at a time.
-const RUN_BYTES: usize = 8 << 20;
+const RUN_BYTES: usize = 4 << 20;
 
 pub struct Reader {
     pub store: Store,
@@ -41,12 +41,16 @@ impl Reader {
         {
             return Ok(None);
         }
-        let end = tail.entries.last().map_or(self.position, |last| last.position);
-        let (mut loaded, mut run_weight, mut bytes) = (Vec::new(), 0, 0);
+        let (mut loaded, mut run_weight, mut bytes, mut end) = (Vec::new(), 0, 0, self.position);
         for entry in tail.entries {
+            // A short entry may name any amount of staged commands.
+            if bytes > RUN_BYTES {
+                break;
+            }
+            end = entry.position;
             let records =
                 self.load(&entry.payload, &mut run_weight).await.map_err(|e| e.at(place(entry.position)))?;
-            bytes += records.iter().flat_map(|(_, commands)| commands).map(Bytes::len).sum::<usize>();
+            bytes += records.iter().flat_map(|(_, commands)| commands).map(Pieces::len).sum::<usize>();
             loaded.push((entry.position, entry.time, records));
         }
         let entries =
@@ -64,8 +68,8 @@ impl Reader {
             let mut commands = Vec::new();
             for part in record.commands {
                 commands.push(match part {
-                    Part::Inline(bytes) => bytes,
-                    Part::Staged(ids) => join_blobs(&self.store, &ids).await?.into(),
+                    Part::Inline(bytes) => bytes.into(),
+                    Part::Staged(ids) => blobs(&self.store, &ids).await?.into_iter().collect(),
                 });
             }
             loaded.push((record.idempotency, commands));
@@ -74,14 +78,11 @@ impl Reader {
     }
 }
 
-type Loaded = (Option<hotlist_engine::Idempotency>, Vec<Bytes>);
+type Loaded = (Option<hotlist_engine::Idempotency>, Vec<Pieces>);
 
 fn decode_entry((position, time, records): (Position, Timestamp, Vec<Loaded>)) -> Result<(Position, Entry)> {
     let write = |(idempotency, commands): Loaded| {
-        Ok(Write {
-            idempotency,
-            commands: commands.iter().map(|bytes| decode(bytes)).collect::<Result<_>>()?,
-        })
+        Ok(Write { idempotency, commands: commands.into_iter().map(decode).collect::<Result<_>>()? })
     };
     let writes =
         records.into_iter().map(write).collect::<Result<_>>().map_err(|error| error.at(place(position)))?;
@@ -92,8 +93,8 @@ fn place(position: Position) -> String {
     format!("log entry {}", position.seq)
 }
 
-/// The bytes of some blobs, end to end.
-pub async fn join_blobs(store: &Store, ids: &[BlobId]) -> Result<Vec<u8>> {
-    let blobs: Option<Vec<_>> = store.blobs(ids).await?.into_iter().collect();
-    Ok(blobs.ok_or_else(|| Code::Damaged.error("a blob that it names is missing"))?.concat())
+/// Blobs that must all be there.
+pub async fn blobs(store: &Store, ids: &[BlobId]) -> Result<Vec<Bytes>> {
+    let blobs: Option<_> = store.blobs(ids).await?.into_iter().collect();
+    blobs.ok_or_else(|| Code::Damaged.error("a blob that it names is missing"))
 }

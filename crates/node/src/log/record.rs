@@ -1,7 +1,7 @@
 //! The bytes of a log entry: a version, and then a record for each write.
 
 use bytes::Bytes;
-use hotlist_engine::Idempotency;
+use hotlist_engine::{Idempotency, Pieces};
 use hotlist_model::{BlobId, Code, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,9 +30,9 @@ pub fn encode_versioned(value: &impl Serialize, capacity: usize) -> Bytes {
     encode_into(value, bytes)
 }
 
-pub fn decode_versioned<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    match bytes.split_first() {
-        Some((&VERSION, rest)) => decode(rest),
+pub fn decode_versioned<T: DeserializeOwned>(bytes: &Bytes) -> Result<T> {
+    match bytes.first() {
+        Some(&VERSION) => decode(bytes.slice(1..).into()),
         _ => Err(Code::Damaged.error("it was written by a newer version of hotlist; upgrade this one")),
     }
 }
@@ -42,7 +42,6 @@ pub fn encode_into(value: &impl Serialize, bytes: Vec<u8>) -> Bytes {
     postcard::to_io(value, bytes).expect("what the log holds encodes").into()
 }
 
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    postcard::from_bytes(bytes)
-        .map_err(|error| Code::Damaged.error(format_args!("it cannot be read: {error}")))
+pub fn decode<T: DeserializeOwned>(bytes: Pieces) -> Result<T> {
+    bytes.decode().map_err(|error| Code::Damaged.error(format_args!("it cannot be read: {error}")))
 }

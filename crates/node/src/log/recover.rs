@@ -1,12 +1,12 @@
 //! Recovery: the newest sound checkpoint, and the log after it.
 
-use hotlist_engine::State;
+use hotlist_engine::{Pieces, State};
 use hotlist_model::{Code, Result};
 use hotlist_store::{Checkpoint, Position, Store};
 
 use super::checkpoint::Progress;
 use super::manifest::Manifest;
-use super::reader::{Reader, join_blobs};
+use super::reader::{Reader, blobs};
 use crate::Node;
 
 pub struct Recovered {
@@ -76,17 +76,9 @@ async fn recover_from(store: &Store, checkpoint: Option<Checkpoint>) -> Result<R
 
 async fn restore(store: &Store, checkpoint: Checkpoint) -> Result<(State, Manifest)> {
     let manifest = Manifest::load(store, checkpoint).await?;
-    let (mut pieces, mut rest, mut sections) = (manifest.pieces.chunks(8), Vec::new(), Vec::new());
-    for &bytes in &manifest.section_bytes {
-        while rest.len() < bytes {
-            let ids = pieces.next().ok_or_else(|| Code::Damaged.error("it ends early"))?;
-            rest.extend(join_blobs(store, ids).await?);
-        }
-        sections.push(rest.drain(..bytes).collect::<Vec<_>>());
-    }
-    let state = Node::offload(usize::MAX, move || {
-        let shards = sections.split_off(1.min(sections.len()));
-        State::restore(&sections.concat(), shards)
-    });
-    Ok((state.await?, manifest))
+    let mut rest: Pieces = blobs(store, &manifest.pieces).await?.into_iter().collect();
+    let sections: Option<Vec<_>> = manifest.section_bytes.iter().map(|&bytes| rest.split_to(bytes)).collect();
+    let mut sections = sections.ok_or_else(|| Code::Damaged.error("it ends early"))?.into_iter();
+    let restore = move || State::restore(sections.next().unwrap_or_default(), sections.collect());
+    Ok((Node::offload(usize::MAX, restore).await?, manifest))
 }

@@ -6,10 +6,15 @@ use hotlist_engine::{Blocklist, Idempotency, Outcome};
 use hotlist_model::{Delivery, Ids, Message, Result, limits};
 use hotlist_queue::{self as queue, Action, Audience, LISTED_KEYS_MAX, Sent, Sifted};
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tokio::sync::mpsc::unbounded_channel;
+use tokio::sync::mpsc::channel;
 
 use super::{another_kind, command};
 use crate::{Draft, Encoded, Holding, Node};
+
+/// A key is held as it was sifted, and then also as it is queued.
+const COPIES: usize = 2;
+/// How many encoded parts of a fan-out, of a transaction each, may wait for the store.
+const PARTS_AHEAD: usize = 16;
 
 /// Fan-outs have threads of their own, so that the engine never queues behind one for the shared pool.
 static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
@@ -35,7 +40,7 @@ impl Recipients {
     pub fn add(&mut self, keys: Ids) -> Result<()> {
         self.count += keys.len();
         limits::check("keys", self.count, self.node.limits().stream_ids)?;
-        self.holding.take(keys.memory_bytes())?;
+        self.holding.take((keys.len() * size_of::<u64>() + keys.text_bytes()) * COPIES)?;
         if self.unsifted.is_empty() {
             self.unsifted = keys;
         } else {
@@ -126,11 +131,19 @@ impl Node {
         } else {
             recipients.holding.bytes() + body.len()
         };
-        let (commands, mut prepared) = unbounded_channel();
+        let (commands, mut prepared) = channel(PARTS_AHEAD);
         let preparing = Self::offload(bytes, move || {
             let audience = recipients.audience()?;
             let is_listed = matches!(audience, Audience::Listed(_));
-            let each = |action| drop(commands.send(Encoded::new(command(&recipients.queue, action))));
+            let each = |action| {
+                // A short list is one command, which may be made on an async thread.
+                let encoded = Encoded::new(command(&recipients.queue, action));
+                if is_listed {
+                    drop(commands.try_send(encoded))
+                } else {
+                    drop(commands.blocking_send(encoded))
+                }
+            };
             let prepare = || queue.fan_out(audience, body.into(), &delivery, now, each);
             if is_listed { prepare() } else { POOL.install(prepare) }
         });

@@ -64,7 +64,7 @@ impl Sifted {
             *next += 1;
         }
 
-        let (mut text, mut text_starts) = (String::new(), vec![0]);
+        let (mut text, mut text_starts) = (String::with_capacity(ids.text_bytes()), vec![0]);
         for part in starts[PARTS..].windows(2) {
             for word in &mut words[part[0] as usize..part[1] as usize] {
                 let (hash, row) = split(*word);
@@ -74,7 +74,6 @@ impl Sifted {
             }
             text_starts.push(text.len() as u32);
         }
-        text.shrink_to_fit();
         Self {
             blocked: (ids.len() - words.len()) as u64,
             words: Words::new(&words),
