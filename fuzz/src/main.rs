@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hotlist_engine::{BoardSpec, Command, Entry, ListQuery, Pieces, Start, State, prepare};
-use hotlist_formats::{Decoder, Format, MediaType};
+use hotlist_formats::{Decoder, Format, MediaType, Sending};
 use hotlist_model::{Duration, Event, Id, ItemPatch, Kind, Kinds, Limits, Timestamp, Zone};
 
 const NOW: Timestamp = Timestamp(1_772_442_000_000);
@@ -97,7 +97,9 @@ fn rows(input: &[u8]) {
     decoder.messages(&body).ok();
     decoder.ids("id", &*body, |_| Ok(())).ok();
     decoder.id_lists(&["add", "remove"], &*body, |_, _| Ok(())).ok();
-    decoder.send(&[], &*body, |_| Ok(())).ok();
+    if let Ok(Sending::Messages(unread)) = decoder.send(&[], &*body, |_| Ok(())) {
+        decoder.sent_messages(&unread).ok();
+    }
     if let Ok(events) = decoder.events(&body) {
         prepare(events, &kinds, &Default::default(), NOW);
     }

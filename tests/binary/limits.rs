@@ -104,11 +104,41 @@ fn an_upload_that_would_outgrow_the_memory_is_refused_as_it_comes() {
     assert_eq!(server.get("/v1/blocklists").ok()["blocklists"][0], json!({"name": "actors", "size": 1}));
 }
 
+/// A server that has 384 MiB in all.
+fn small_server() -> Hotlist {
+    let builder = Hotlist::builder(env!("CARGO_BIN_EXE_hotlist")).under(["prlimit", "--data=402653184"]);
+    // Each thread's stack counts toward the limit.
+    builder.env("RAYON_NUM_THREADS", "2").env("TOKIO_WORKER_THREADS", "2").config("[queues.push]").start()
+}
+
 #[test]
-fn short_rows_count_toward_the_bytes_in_flight_as_they_are_held() {
-    let server = server("[limits]\nin_flight_bytes = 100_000");
-    let send = || server.post_bytes("/v1/items", "text/csv", format!("id\n{}", "1\n".repeat(1000)));
-    send().ok();
-    let _stalled = begin_upload(&server, 70_000, 60_000);
-    wait_for("the upload to hold its bytes", || (send().status == 429).then_some(()));
+fn a_queue_that_fills_the_memory_is_checkpointed_and_loaded_again() {
+    let mut server = small_server();
+    let rows = format!("key,body\n{}", format!("1,{}\n", "7".repeat(100_000)).repeat(20));
+    let mut sent = 0;
+    let refusal = loop {
+        let reply = server.post_bytes("/v1/queues/push/messages", "text/csv", rows.clone());
+        match reply.status {
+            200 => sent += 20,
+            429 => {}
+            _ => break reply,
+        }
+    };
+    assert_refused(refusal, 507, &["memory"]);
+    assert!(sent > 1000, "only {sent} fitted");
+    assert_eq!(server.post("/v1/checkpoint", json!({})).status, 204);
+    server.restart();
+    assert_eq!(server.get("/v1/queues/push").ok()["waiting"], sent);
+}
+
+#[test]
+fn rows_and_pages_that_would_outgrow_the_memory_are_refused() {
+    let server = small_server();
+    let tiny_rows = format!("id\n{}", "1\n".repeat(999_999));
+    assert_refused(server.post_bytes("/v1/items", "text/csv", tiny_rows), 429, &["memory", "in parts"]);
+    for id in 0..130 {
+        server.post("/v1/items", json!({"id": id, "data": "x".repeat(600_000)})).ok();
+    }
+    assert_refused(server.get("/v1/boards/new/items?limit=130"), 507, &["ask for less"]);
+    assert_eq!(server.get("/v1/boards/new/items?limit=3").ok()["total"], 130);
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
-use hotlist_model::{Duration, Limits, OwnedId, Result, Timestamp};
+use hotlist_model::{Limits, OwnedId, Result, Timestamp};
 use hotlist_queue::Queues;
 use rapidhash::v3::RapidSecrets;
 use serde::Serialize;
@@ -33,7 +33,7 @@ pub struct State {
     /// They may lag behind the log. Read them through the methods in `lag.rs`.
     pub(crate) shards: Vec<Shard>,
     pub(crate) clocks: Clocks,
-    /// How many boards may keep their scores between two lists.
+    /// How many boards may keep their scores between two lists. Windows may take as much again.
     pub(crate) scored_boards_max: usize,
     pub(crate) rotation: Rotation,
     pub(crate) epoch: u64,
@@ -135,8 +135,9 @@ impl State {
         matching.take(limit).map(OwnedId::from).collect()
     }
 
-    pub fn statistics(&mut self, now: Timestamp) -> Statistics {
-        self.shards_as_of(now - Duration(250));
+    /// The size with at least the events before `time` counted.
+    pub fn statistics(&mut self, time: Timestamp) -> Statistics {
+        self.shards_as_of(time);
         let memory = Memory {
             items: self.names.memory_bytes(),
             blocklists: self.blocklists.snapshot().values().map(|list| list.memory_bytes()).sum(),
@@ -154,11 +155,11 @@ impl State {
         statistics
     }
 
-    /// Keeps the scores of further boards within `bytes`. Past that, the least recently read go.
+    /// Keeps the scores and windows of further boards within `bytes`. Past that, the least recently read go.
     pub fn leave_for_scores(&mut self, bytes: usize) {
         let slots: usize = self.shards.iter().map(|shard| shard.items.len()).sum();
         let held = self.shards.iter().map(|shard| shard.cache.scored_boards()).fold(0, Ord::max);
-        let more = bytes / (slots.max(1) * size_of::<f64>());
+        let more = bytes / 2 / (slots.max(1) * size_of::<f64>());
         self.scored_boards_max = (held.min(self.scored_boards_max) + more).max(DEFAULT_BOARDS);
     }
 

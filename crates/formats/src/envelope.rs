@@ -7,6 +7,7 @@ use hotlist_model::{Ids, Limits, Result};
 use crate::Decoder;
 use crate::json::{self, Framing};
 use crate::layout::Origin;
+use crate::scan::count_lines;
 use crate::stream::PIECE_BYTES;
 use crate::table::{IdTable, Table, check_rows};
 use crate::text::{self, Window};
@@ -113,8 +114,11 @@ fn grow(window: &mut Window<impl Read>, bytes_max: u64) -> Result<()> {
 
 /// All that is left of the object.
 pub fn rest(mut window: Window<impl Read>, bytes_max: u64) -> Result<String> {
-    while !window.ended || window.text.len() as u64 > bytes_max {
-        grow(&mut window, bytes_max)?;
-    }
-    Ok(window.text)
+    let mut row = 1;
+    let pieces = text::gather(bytes_max, || {
+        window.extend(PIECE_BYTES, row)?;
+        row += count_lines(window.text.as_bytes());
+        Ok((std::mem::take(&mut window.text), window.ended))
+    });
+    Ok(pieces?.concat())
 }

@@ -36,4 +36,4 @@ pub use encoding_rs::Encoding;
 pub use file::InputFile;
 pub use mapping::Mapping;
 pub use media::{Format, MediaType};
-pub use send::Sending;
+pub use send::{Sending, Unread};

@@ -2,6 +2,8 @@
 
 use std::io::Read;
 
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
 use hotlist_model::{Error, Ids, Message, Result};
 
 use crate::cell::Cell;
@@ -16,9 +18,17 @@ use crate::{Decoder, Format};
 const LISTS: [&str; 2] = ["keys", "messages"];
 
 pub enum Sending {
-    Messages(Vec<Message>),
+    /// For [`Decoder::sent_messages`].
+    Messages(Unread),
     /// What all its messages share. It has no key.
     FanOut(Message),
+}
+
+/// Rows of messages that have all arrived.
+pub struct Unread {
+    pub bytes: Bytes,
+    /// If they are in one JSON object, its encoding.
+    object: Option<&'static Encoding>,
 }
 
 impl Decoder<'_> {
@@ -34,29 +44,42 @@ impl Decoder<'_> {
         let message = self.shared_message(&shared)?;
         let mut start = Vec::new();
         text::read_up_to(&mut input, PIECE_BYTES + 1, &mut start)?;
-        let mut input = start.as_slice().chain(input);
 
         if self.media.format == Format::Json && self.is_object(&start) {
             // A short list of messages is read where it lies, with no window to copy it into.
             if start.len() <= PIECE_BYTES.min(self.limits.request_bytes as usize) && query.is_empty() {
                 let text = text::decode(&start, self.media.encoding)?;
-                if let list @ (None | Some(("messages", _))) = find_list(&text, &LISTS) {
-                    return self.listed(&text, list);
+                if let None | Some(("messages", _)) = find_list(&text, &LISTS) {
+                    let object = self.media.encoding.or(Some(UTF_8));
+                    return Ok(Sending::Messages(Unread { bytes: start.into(), object }));
                 }
             }
+            let input = start.as_slice().chain(input);
             return self.envelope(&shared, Window::new(input, self.media.encoding), each);
         }
+        let mut input = start.as_slice().chain(input);
         if !query.is_empty() || self.has_only_keys(&start) {
             return self.ids("key", input, each).map(|()| Sending::FanOut(message));
         }
-        let mut body = Vec::new();
-        text::read_up_to(&mut input, (self.limits.request_bytes as usize).saturating_add(1), &mut body)?;
-        self.messages(&body.into()).map(Sending::Messages)
+        let pieces = text::gather(self.limits.request_bytes, || {
+            let mut piece = Vec::new();
+            text::read_up_to(&mut input, PIECE_BYTES, &mut piece)?;
+            let is_last = piece.len() < PIECE_BYTES;
+            Ok((piece, is_last))
+        });
+        Ok(Sending::Messages(Unread { bytes: pieces?.concat().into(), object: None }))
+    }
+
+    pub fn sent_messages(&self, unread: &Unread) -> Result<Vec<Message>> {
+        match unread.object {
+            None => self.messages(&unread.bytes),
+            encoding => self.listed(&text::decode(&unread.bytes, encoding)?),
+        }
     }
 
     fn is_object(&self, start: &[u8]) -> bool {
         let start = &start[..start.len().min(1024)];
-        self.media.encoding.unwrap_or(encoding_rs::UTF_8).decode(start).0.trim_start().starts_with('{')
+        self.media.encoding.unwrap_or(UTF_8).decode(start).0.trim_start().starts_with('{')
     }
 
     fn has_only_keys(&self, start: &[u8]) -> bool {
@@ -82,8 +105,7 @@ impl Decoder<'_> {
         each: impl FnMut(Ids) -> Result<()>,
     ) -> Result<Sending> {
         let request_bytes = self.limits.request_bytes;
-        let list = next_list(&mut window, &LISTS, request_bytes)?;
-        if let Some(keys @ ("keys", _)) = list {
+        if let Some(keys @ ("keys", _)) = next_list(&mut window, &LISTS, request_bytes)? {
             self.take_ids(&mut window, keys, "key", each)?;
             return self.around_keys(query, &rest(window, request_bytes)?);
         }
@@ -92,12 +114,12 @@ impl Decoder<'_> {
                 "{name}: the query is for a fan-out, and this has no `keys`"
             )));
         }
-        self.listed(&rest(window, request_bytes)?, list)
+        Ok(Sending::Messages(Unread { bytes: rest(window, request_bytes)?.into(), object: Some(UTF_8) }))
     }
 
-    /// An object that is one message, or that has a `list` of them.
-    fn listed(&self, text: &str, list: Option<(&str, usize)>) -> Result<Sending> {
-        let rows = match list {
+    /// An object that is one message, or that has a list of them.
+    fn listed(&self, text: &str) -> Result<Vec<Message>> {
+        let rows = match find_list(text, &LISTS) {
             Some((_, start)) if !text[..start].contains(',') => {
                 let rows = text[start..].trim_end().strip_suffix('}');
                 rows.ok_or_else(|| Error::invalid("expected a closing brace at the end of the JSON"))?
@@ -109,7 +131,7 @@ impl Decoder<'_> {
         };
         let mut table = MessageTable::new(*self);
         json::read(&mut table, rows, Framing::Document, Origin::Request, 1, self.limits.request_rows)?;
-        Ok(Sending::Messages(table.finish()))
+        Ok(table.finish())
     }
 
     /// The rest of a fan-out, from its `object` with the keys taken out.
@@ -167,7 +189,7 @@ mod tests {
             Ok(())
         })?;
         Ok(match sending {
-            Sending::Messages(messages) => (None, messages),
+            Sending::Messages(unread) => (None, decoder.sent_messages(&unread)?),
             Sending::FanOut(message) => (Some(keys), vec![message]),
         })
     }

@@ -37,6 +37,23 @@ pub fn read_up_to(input: &mut impl Read, length: usize, bytes: &mut Vec<u8>) -> 
     })
 }
 
+/// The pieces of a request that `next` gives, until it says that one is the last. A buffer that
+/// doubles would take up to three times their memory.
+pub fn gather<P: AsRef<[u8]>>(bytes_max: u64, mut next: impl FnMut() -> Result<(P, bool)>) -> Result<Vec<P>> {
+    let (mut pieces, mut bytes) = (Vec::new(), 0);
+    loop {
+        let (piece, is_last) = next()?;
+        bytes += piece.as_ref().len() as u64;
+        if bytes > bytes_max {
+            return Err(too_large("a request", bytes_max));
+        }
+        pieces.push(piece);
+        if is_last {
+            return Ok(pieces);
+        }
+    }
+}
+
 pub fn too_large(what: &str, limit: u64) -> Error {
     Code::TooLarge.error(format_args!("expected at most {limit} bytes in {what}, found more"))
 }

@@ -51,7 +51,7 @@ impl Chunks {
     fn push(&mut self, remove: bool, ids: Ids) -> Result<()> {
         match (ids.is_empty(), remove) {
             (true, _) => Ok(()),
-            (_, true) => self.holding.take_to_remove(ids.memory_bytes()).map(|()| self.remove.push(ids)),
+            (_, true) => self.holding.take_when_full(ids.memory_bytes()).map(|()| self.remove.push(ids)),
             (_, false) => self.holding.take(ids.memory_bytes() * COPIES).map(|()| self.add.push(ids)),
         }
     }

@@ -44,11 +44,11 @@ pub struct AcceptedRows {
         (Binary = "application/vnd.apache.arrow.stream"),
     )),
     responses((status = 200, description = "The items are on disk", body = AcceptedRows)))]
-async fn send_items(State(app): State<App>, mut upload: Upload) -> Reply<Json<AcceptedRows>> {
+async fn send_items(State(app): State<App>, upload: Upload) -> Reply<Json<AcceptedRows>> {
     let (format, body, node) = (Format::alone(&upload.parts, &app)?, upload.bytes, app.node.clone());
+    let _admission = format.admit(&app.node, &body).await?;
     let patches =
         Node::offload(body.len(), move || format.decode(&node, |decoder| decoder.items(&body))).await?;
-    upload.share.take_rows(&patches)?;
     Ok(Json(AcceptedRows { accepted: app.node.items(patches, upload.idempotency).await? }))
 }
 

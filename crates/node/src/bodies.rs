@@ -18,10 +18,10 @@ use prometheus_client::metrics::counter::Counter;
 use serde::Deserialize;
 use tokio::runtime::Handle;
 
-use crate::Node;
 use crate::health::CacheCounts;
 use crate::l2::L2;
 use crate::metrics::Metrics;
+use crate::{Holding, Node};
 
 /// A blob is closed at this size. A larger one would cost more to read for one title, and would keep
 /// more replaced titles on disk for the sake of one that is live.
@@ -213,27 +213,36 @@ impl Bodies {
 }
 
 impl Node {
-    /// Fills in the titles and `data` of `items`, and says how many bytes they come to. On an error,
-    /// those that could be had are filled in all the same.
-    pub(crate) async fn fill(&self, items: Vec<&mut Item>) -> Result<usize> {
-        let bodies = &self.0.bodies;
-        let (mut texts, mut missing, mut error) = (Texts::new(), Vec::new(), None);
-        for body in items.iter().flat_map(|item| item.bodies()) {
-            match bodies.cache.get(&body) {
-                Some(text) => drop(texts.insert(body, text)),
-                None => missing.push(body),
-            }
+    /// Fills in the titles and `data` of `items`. Keep the holding until they are rendered. If the
+    /// store fails, those that could be had are filled in all the same.
+    pub(crate) async fn fill(&self, mut items: Vec<&mut Item>) -> Result<Holding> {
+        /// Between two steps, a page that outgrows the memory is refused.
+        const STEP_ITEMS: usize = 32;
+        /// Text is held in its item, as JSON, and in the buffer that the JSON has outgrown.
+        const COPIES: usize = 3;
+        let (mut holding, mut error) = (self.holding(), None);
+        for items in items.chunks_mut(STEP_ITEMS) {
+            let texts = self.texts(items.iter().flat_map(|item| item.bodies()).collect(), &mut error).await;
+            holding.take_when_full(texts.values().map(|text| text.len() * COPIES).sum())?;
+            items.iter_mut().for_each(|item| item.fill(|body| texts.get(&body).map(|text| text.to_string())));
         }
+        error.map_or(Ok(holding), Err)
+    }
+
+    /// Once `error` says that the store is away, only the caches are asked.
+    async fn texts(&self, mut missing: Vec<BodyId>, error: &mut Option<Error>) -> Texts {
+        let (bodies, mut texts) = (&self.0.bodies, Texts::new());
+        missing.retain(|&body| bodies.cache.get(&body).map(|text| texts.insert(body, text)).is_none());
         bodies.levels[0].count(texts.len(), missing.len());
-        for (body, load) in bodies.loads(missing, self.check_log().err()) {
+        let outage = self.check_log().err().or(error.clone().filter(|error| error.code == Code::Unavailable));
+        for (body, load) in bodies.loads(missing, outage) {
             let loaded = load.await;
             match loaded.texts.get(&body) {
                 Some(text) => drop(texts.insert(body, text.clone())),
-                None => error = Some(loaded.error.clone().unwrap_or_else(freed)),
+                None => *error = Some(loaded.error.clone().unwrap_or_else(freed)),
             }
         }
-        items.into_iter().for_each(|item| item.fill(|body| texts.get(&body).map(|text| text.to_string())));
-        error.map_or_else(|| Ok(texts.values().map(|text| text.len()).sum()), Err)
+        texts
     }
 }
 

@@ -13,6 +13,8 @@ use crate::Node;
 const WATCH_PERIOD: std::time::Duration = std::time::Duration::from_millis(500);
 /// A node whose lists have stood still for longer than this is not ready.
 const STALENESS_MAX: Duration = Duration::seconds(5);
+/// A measure may leave out the events that are newer than this.
+const COUNTING_LAG_MAX: Duration = Duration(250);
 
 pub struct Health {
     /// A copy of whether there is a `seen.log_error`, for the hot path.
@@ -127,16 +129,25 @@ fn rises(was: &mut bool, is: bool) -> bool {
 impl Node {
     /// Takes the state's measure, and gives the time of its last entry.
     async fn measure(&self) -> Result<Timestamp> {
+        self.measure_as_of(self.now() - COUNTING_LAG_MAX).await
+    }
+
+    /// The same with every event counted.
+    pub(crate) async fn measure_afresh(&self) -> Result<Timestamp> {
+        self.measure_as_of(Timestamp::MAX).await
+    }
+
+    async fn measure_as_of(&self, time: Timestamp) -> Result<Timestamp> {
         let (health, room) = (&self.0.health, &self.0.room);
         let now = self.now();
         health.seen.lock().engine_asked_at.get_or_insert(now);
         let bytes_left = room.bytes_left() as usize;
         let measure = move |state: &mut State| {
             state.leave_for_scores(bytes_left);
-            (state.statistics(now), state.stamp().time())
+            (state.statistics(time), state.stamp().time())
         };
         let (statistics, time) = self.query(measure).await?;
-        room.judge(&statistics, self.has_room_on_disk());
+        room.judge(&statistics, self.has_room_on_disk(), now);
         let mut seen = health.seen.lock();
         (seen.statistics, seen.engine_asked_at) = (statistics, None);
         Ok(time)

@@ -1,4 +1,4 @@
-//! The memory of streamed uploads, which may be far larger than any one request.
+//! The memory of streamed uploads and of pages, which may be far larger than any one request.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -6,10 +6,10 @@ use hotlist_model::{Code, Result};
 
 use crate::Node;
 
-/// An upload of up to this size is an ordinary request, and is never refused for others' sake.
+/// A request that holds no more than this is an ordinary one, and is never refused for others' sake.
 const TRIFLING_BYTES: usize = 1 << 20;
 
-/// What one upload holds until it is applied. Dropping this gives it back.
+/// What one request holds until it is answered. Dropping this gives it back.
 pub struct Holding {
     node: Node,
     bytes: usize,
@@ -31,8 +31,8 @@ impl Holding {
         self.take_beyond(bytes, TRIFLING_BYTES)
     }
 
-    /// The same for an upload that makes room, and so is taken even when there is none.
-    pub fn take_to_remove(&mut self, bytes: usize) -> Result<()> {
+    /// The same for a read or a removal, which goes on when the state is full.
+    pub fn take_when_full(&mut self, bytes: usize) -> Result<()> {
         self.take_beyond(bytes, self.node.limits().in_flight_bytes as usize / 2)
     }
 
@@ -43,7 +43,9 @@ impl Holding {
             return Ok(());
         }
         if others as u64 > self.node.limits().in_flight_bytes {
-            return Err(Code::Overloaded.error("other large uploads are under way; send this one after them"));
+            return Err(
+                Code::Overloaded.error("other large requests are under way; send this one after them")
+            );
         }
         if self.bytes <= unbudgeted_bytes { Ok(()) } else { self.node.check_room_for(others + self.bytes) }
     }

@@ -16,6 +16,7 @@
 //! # Ok(()) }
 //! ```
 
+mod admission;
 mod blocklists;
 mod boards;
 mod bodies;
@@ -53,6 +54,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::admission::Admission;
 pub use self::blocklists::BlocklistSize;
 use self::bodies::Bodies;
 pub use self::bodies::{CacheOptions, CacheSize};

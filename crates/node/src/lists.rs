@@ -10,8 +10,8 @@ use moka::future::Cache;
 use moka::ops::compute::Op;
 use tokio::task::JoinHandle;
 
-use crate::Node;
 use crate::engine::stopped;
+use crate::{Holding, Node};
 
 const HEADS_BYTES_MAX: u64 = 64 << 20;
 /// How long a reader waits for a new page before it is given the old one, with its old `as_of`.
@@ -189,8 +189,12 @@ impl Node {
         let ranked_at = page.as_of.min(now);
         page.as_of = page.as_of.min(known_at);
         let filled = self.fill(page.items.iter_mut().map(|row| &mut row.item).collect()).await;
-        page.incomplete = filled.is_err();
-        let bytes = filled.unwrap_or(usize::MAX);
+        let holding = match filled {
+            Err(error) if matches!(error.code, Code::Overloaded | Code::StorageFull) => return Err(error),
+            filled => filled.ok(),
+        };
+        page.incomplete = holding.is_none();
+        let bytes = holding.as_ref().map_or(usize::MAX, Holding::bytes);
         Ok(Self::offload(bytes, move || Head::new(page, epoch, ranked_at, refresh)).await.into())
     }
 

@@ -4,52 +4,63 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytesize::ByteSize;
 use hotlist_engine::Statistics;
-use hotlist_model::{Code, Error, Limits, Result};
+use hotlist_model::{Code, Duration, Error, Limits, Result, Timestamp};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 use crate::Node;
+use crate::admission::GROWTH_MAX;
 
 /// A byte of log can become some tens of bytes of state. So the state is measured again, however
 /// soon, once the log has grown by this part of its budget.
 const BUDGET_PARTS: u64 = 256;
+/// Memory that a burst has freed goes back to the system within this time.
+const SETTLING_TIME: Duration = Duration::seconds(3);
 
 pub struct Room {
     state_bytes_max: u64,
-    /// The state's own account leaves out requests, caches and the allocator's waste. What lies
-    /// above this is kept for reads and checkpoints.
+    /// The state's own account leaves out requests, caches and the allocator's waste.
     process_bytes_max: u64,
-    /// Whether writes that grow the state are refused: a copy of `measured.full`, for the hot path.
+    /// Kept beyond that for the requests under way.
+    pub spare_bytes: u64,
+    /// A permit for each byte of a request that those are sure to hold.
+    pub decoding: Semaphore,
+    /// Whether writes that grow the state are refused: a copy of `measured.refusal`, for the hot path.
     is_full: AtomicBool,
     measured: Mutex<Measured>,
     unmeasured_weight: AtomicU64,
     pub outdated: Notify,
 }
 
+#[derive(Default)]
 struct Measured {
     bytes_left: u64,
-    full: Option<Error>,
+    refusal: Option<Error>,
+    process_full_since: Option<Timestamp>,
 }
 
 impl Room {
     /// Unless `limits` give the state a size, this divides up the memory, and may lower them to fit.
     pub fn new(limits: &mut Limits) -> Self {
+        let memory = memory_bytes();
         let (state_bytes_max, process_bytes_max) = match limits.state_bytes {
             Some(bytes) => (bytes, u64::MAX),
             None => {
-                let memory = memory_bytes();
                 let in_flight_max = (memory / 8).max(limits.request_bytes.saturating_mul(2));
                 limits.in_flight_bytes = limits.in_flight_bytes.min(in_flight_max);
                 (memory / 10 * 6, memory / 10 * 7)
             }
         };
+        let spare_bytes = memory / 4;
         Self {
             state_bytes_max,
             process_bytes_max,
+            spare_bytes,
+            decoding: Semaphore::new((spare_bytes / GROWTH_MAX) as usize),
             is_full: false.into(),
-            measured: Measured { bytes_left: state_bytes_max, full: None }.into(),
+            measured: Measured { bytes_left: state_bytes_max, ..Measured::default() }.into(),
             unmeasured_weight: 0.into(),
             outdated: Notify::new(),
         }
@@ -66,25 +77,29 @@ impl Room {
         self.measured.lock().bytes_left
     }
 
-    pub fn judge(&self, statistics: &Statistics, has_room_on_disk: bool) {
+    pub fn judge(&self, statistics: &Statistics, has_room_on_disk: bool, now: Timestamp) {
         let left = |max: u64, used: u64| max.checked_sub(used + statistics.reserved_bytes as u64);
         let of_state = left(self.state_bytes_max, statistics.memory.total() as u64);
         let of_process = left(self.process_bytes_max, process_bytes());
         let filled = |what, max| {
             let advice = "delete items, set `retention`, or raise `limits.state_bytes`";
-            Some(format!("the {what} has filled its {} of memory: {advice}", ByteSize(max)))
-        };
-        let full = match (of_state, of_process) {
-            (None, _) => filled("state", self.state_bytes_max),
-            (_, None) => filled("process", self.process_bytes_max),
-            _ => (!has_room_on_disk).then(|| "the disk is nearly full: free some of it".to_owned()),
+            Code::StorageFull
+                .error(format_args!("the {what} has filled its {} of memory: {advice}", ByteSize(max)))
         };
         let mut measured = self.measured.lock();
-        self.is_full.store(full.is_some(), Relaxed);
-        *measured = Measured {
-            bytes_left: of_state.min(of_process).unwrap_or(0),
-            full: full.map(|cause| Code::StorageFull.error(cause)),
+        let process_full_since = of_process.is_none().then(|| measured.process_full_since.unwrap_or(now));
+        let refusal = match process_full_since {
+            _ if of_state.is_none() => Some(filled("state", self.state_bytes_max)),
+            _ if !has_room_on_disk => {
+                Some(Code::StorageFull.error("the disk is nearly full: free some of it"))
+            }
+            Some(since) if now - since > SETTLING_TIME => Some(filled("process", self.process_bytes_max)),
+            Some(_) => Some(Code::Overloaded.error("the server is short of memory; try again shortly")),
+            None => None,
         };
+        self.is_full.store(refusal.is_some(), Relaxed);
+        *measured =
+            Measured { bytes_left: of_state.min(of_process).unwrap_or(0), refusal, process_full_since };
     }
 }
 
@@ -115,7 +130,7 @@ impl Node {
     pub fn check_room(&self) -> Result<()> {
         let room = &self.0.room;
         if room.is_full.load(Relaxed) {
-            room.measured.lock().full.clone().map_or(Ok(()), Err)
+            room.measured.lock().refusal.clone().map_or(Ok(()), Err)
         } else {
             Ok(())
         }
@@ -126,7 +141,7 @@ impl Node {
         let left = self.0.room.bytes_left();
         if bytes as u64 > left {
             return Err(Code::StorageFull.error(format_args!(
-                "this needs more than the {} of memory that is left: send less, or raise `limits.state_bytes`",
+                "this needs more than the {} of memory that is left: send or ask for less, or raise `limits.state_bytes`",
                 ByteSize(left)
             )));
         }

@@ -173,7 +173,7 @@ impl State {
         now: Timestamp,
     ) -> Result<Vec<(Arc<Board>, Clock)>> {
         let (now, zone) = (self.reading_time(now), self.catalog.timezone().cloned().unwrap_or_default());
-        self.shards.iter_mut().for_each(|shard| shard.cache.keep_scores(self.scored_boards_max));
+        self.shards.iter_mut().for_each(|shard| shard.shed(self.scored_boards_max));
         let shared_for = leeway(board);
         let clocked = |board: Arc<Board>| {
             let last = self.clocks.entry_ref(&board.name).or_insert(now);

@@ -52,14 +52,6 @@ impl Cache {
         self.scores.len()
     }
 
-    /// Keeps the scores of the `boards` that were read last.
-    pub fn keep_scores(&mut self, boards: usize) {
-        if self.scores.len() > boards {
-            self.scores.sort_by_key(|scores| Reverse(scores.now));
-            self.scores.truncate(boards);
-        }
-    }
-
     pub fn drop_unread_scores(&mut self, now: Timestamp) {
         self.scores.retain(|scores| now - scores.now < UNREAD_LIFE);
     }
@@ -76,6 +68,16 @@ impl Cache {
 }
 
 impl Shard {
+    /// Keeps the scores of the `boards` that were read last, and windows of no greater size.
+    pub fn shed(&mut self, boards: usize) {
+        let scores = &mut self.cache.scores;
+        if scores.len() > boards {
+            scores.sort_by_key(|scores| Reverse(scores.now));
+            scores.truncate(boards);
+        }
+        self.counts.history.shed_views(boards.saturating_mul(self.items.len() * size_of::<f64>()));
+    }
+
     pub fn all_slots(&self) -> FixedBitSet {
         FixedBitSet::with_capacity_and_blocks(self.items.len(), std::iter::repeat(Block::MAX))
     }

@@ -95,6 +95,20 @@ impl History {
         self.kinds.iter_mut().for_each(|kind| kind.views.retain(|view| view.is_read(now)));
     }
 
+    /// Drops the views that were read longest ago, until the rest fit in `bytes`.
+    pub fn shed_views(&mut self, bytes: usize) {
+        /// Less than this in a shard is not worth building again.
+        const TRIFLING_BYTES: usize = 64 << 10;
+        loop {
+            let views = self.kinds.iter().flat_map(|kind| &kind.views);
+            if views.clone().map(View::memory_bytes).sum::<usize>() <= bytes.max(TRIFLING_BYTES) {
+                return;
+            }
+            let oldest = views.map(|view| view.read_at).min();
+            self.kinds.iter_mut().for_each(|kind| kind.views.retain(|view| Some(view.read_at) != oldest));
+        }
+    }
+
     /// One item's counts since `from`, each with the start of its bucket.
     pub fn of_item(&self, kind: Kind, slot: Slot, from: Timestamp) -> impl Iterator<Item = (Timestamp, i64)> {
         let buckets = self.kinds.get(kind.index()).into_iter().flat_map(|kind| &kind.buckets);

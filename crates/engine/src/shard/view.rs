@@ -19,7 +19,7 @@ pub struct View {
     from: Timestamp,
     /// A decay weighs events as of this time, and is scaled to the present when it is read.
     weighed_at: Timestamp,
-    read_at: Timestamp,
+    pub read_at: Timestamp,
     sums: Sums,
 }
 

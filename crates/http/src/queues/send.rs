@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use hotlist_formats::Sending;
 use hotlist_model::{Duration, Priority};
-use hotlist_node::Sent;
+use hotlist_node::{Node, Sent};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -57,13 +57,18 @@ async fn send_messages(State(app): State<App>, queue: Queue, request: Streamed) 
     let read = request.read_counted(&app, move |body| {
         let sending =
             format.decode(&node, |decoder| decoder.send(&shared, body, |keys| recipients.add(keys)))?;
-        Ok((sending, recipients))
+        Ok((sending, recipients, format, node))
     });
-    let ((sending, recipients), idempotency, mut share) = read.await?;
+    let ((sending, recipients, format, node), idempotency, _share) = read.await?;
     Ok(Json(match sending {
-        Sending::Messages(messages) => {
-            share.take_rows(&messages)?;
-            app.node.send(&queue.name, messages, idempotency).await?
+        Sending::Messages(unread) => {
+            let _admission = format.admit(&app.node, &unread.bytes).await?;
+            // Rows that are read on another thread must all be fetched from its cache afterwards.
+            // So it takes twice the usual size for the hop to be worth it.
+            let messages = Node::offload(unread.bytes.len() / 2, move || {
+                format.decode(&node, |decoder| decoder.sent_messages(&unread))
+            });
+            app.node.send(&queue.name, messages.await?, idempotency).await?
         }
         Sending::FanOut(shared) => {
             app.node.fan_out(recipients, shared.body, shared.delivery, idempotency).await?

@@ -23,7 +23,7 @@ use crate::error::Failure;
 /// A client that sends nothing for this long is given up on.
 const STALL_TIME_MAX: Duration = Duration::from_secs(30);
 /// No more than this is set aside on the word of `Content-Length` alone.
-const RESERVED_BYTES_MAX: usize = 4 << 20;
+const BLOCK_BYTES: usize = 2 << 20;
 /// A body of a known length up to this is not worth a thread that waits for it.
 const UNSTREAMED_BYTES_MAX: u64 = 1 << 20;
 const INFLATE_STEP_BYTES: u64 = 1 << 20;
@@ -48,13 +48,18 @@ impl FromRequest<App> for Upload {
         share.take(bytes.len())?;
         if !frames.body.is_end_stream() {
             let expected = bytes.len().saturating_add(frames.body.size_hint().lower() as usize);
-            let mut whole = Vec::with_capacity(expected.min(RESERVED_BYTES_MAX));
-            whole.extend_from_slice(&std::mem::take(&mut bytes));
+            // One buffer that doubles would hold up to three times what is counted.
+            let (mut full, mut block) = (Vec::new(), Vec::with_capacity(expected.min(BLOCK_BYTES)));
+            block.extend_from_slice(&std::mem::take(&mut bytes));
             while let Some(frame) = frames.next().await? {
                 share.take(frame.len())?;
-                whole.extend_from_slice(&frame);
+                if block.len() + frame.len() > BLOCK_BYTES {
+                    full.push(std::mem::replace(&mut block, Vec::with_capacity(BLOCK_BYTES)));
+                }
+                block.extend_from_slice(&frame);
             }
-            bytes = whole.into();
+            full.push(block);
+            bytes = if full.len() == 1 { full.remove(0) } else { full.concat() }.into();
         }
         if coding != Coding::Identity {
             (bytes, share) = Node::offload(usize::MAX, move || inflate(coding, bytes, limit, share)).await?;
@@ -169,8 +174,7 @@ impl Streamed {
             let request = Request::from_parts(self.parts, self.body);
             let Upload { bytes, share, .. } =
                 Upload::from_request(request, app).await.map_err(|failure| failure.0)?;
-            // Rows that are read on another thread must all be fetched from its cache afterwards.
-            // So it takes twice the usual size for the hop to be worth it.
+            // Rows of messages are only told from a fan-out here, which is quick.
             return Node::offload(bytes.len() / 2, move || metered(&mut &bytes[..], share, 0)).await;
         }
         let share = app.bytes_in_flight.share();

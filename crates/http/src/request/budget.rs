@@ -29,12 +29,6 @@ impl Budget {
 }
 
 impl Share {
-    /// Takes what `rows` come to in memory, which can be fifty times their text. It is at most half
-    /// of what this request leaves of the budget, so that any request within the limits can get through.
-    pub fn take_rows<Row>(&mut self, rows: &[Row]) -> Result<()> {
-        self.take(size_of_val(rows).min(self.budget.limit.saturating_sub(self.amount) as usize / 2))
-    }
-
     pub fn take(&mut self, amount: usize) -> Result<()> {
         let Budget { used, limit, what } = &self.budget;
         self.amount += amount as u64;

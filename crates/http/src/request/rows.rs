@@ -6,7 +6,7 @@ use axum::http::header;
 use axum::http::request::Parts;
 use hotlist_formats::{Decoder, Mapping, MediaType};
 use hotlist_model::{Error, Result};
-use hotlist_node::Node;
+use hotlist_node::{Admission, Node};
 
 use super::Query;
 use crate::App;
@@ -38,6 +38,16 @@ impl Format {
         let mut query = Query::of(&parts.uri);
         let format = Self::of(parts, &mut query, app)?;
         query.finish().map(|()| format)
+    }
+
+    /// Waits until there is memory for the rows of `body`.
+    pub async fn admit<'a>(&self, node: &'a Node, body: &[u8]) -> Result<Admission<'a>> {
+        let rows = || match self.media.format {
+            hotlist_formats::Format::Arrow => body.len() / size_of::<u64>(),
+            hotlist_formats::Format::Csv => body.iter().filter(|byte| b"\r\n".contains(byte)).count(),
+            _ => body.iter().filter(|&&byte| byte == b'{').count(),
+        };
+        node.admit(body.len(), rows).await
     }
 
     /// Hands `decode` a decoder that has the node's kinds, time zone and limits.

@@ -18,7 +18,12 @@ pub struct Encoded {
 
 impl Encoded {
     pub fn new(command: Command) -> Self {
-        Self { bytes: encode_into(&command, Vec::with_capacity(256)), command }
+        Self::of_about(0, command)
+    }
+
+    /// The same without growing a buffer, if the command comes to little more than `bytes`.
+    pub(crate) fn of_about(bytes: usize, command: Command) -> Self {
+        Self { bytes: encode_into(&command, Vec::with_capacity(bytes + bytes / 16 + 256)), command }
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -93,7 +93,7 @@ impl Node {
             + messages.len() * size_of::<u64>();
         let queue = queue.to_owned();
         let encoded = Self::offload(bytes, move || {
-            Action::send(&messages).map(|send| Encoded::new(command(&queue, send)))
+            Action::send(&messages).map(|send| Encoded::of_about(bytes, command(&queue, send)))
         });
         let mut draft = self.draft();
         draft.push(encoded.await?).await?;
