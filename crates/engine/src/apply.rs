@@ -31,7 +31,7 @@ impl State {
     /// Applies entries in log order, and gives the outcome of each of their writes.
     pub fn apply(&mut self, entries: &[Entry]) -> Vec<Result<Outcome>> {
         let outcomes = self.take_in(entries);
-        self.count_in_turn(usize::MAX);
+        self.count_in_turn(usize::MAX, || false);
         outcomes
     }
 

@@ -23,6 +23,8 @@ pub struct Rotation {
     turned_at: Timestamp,
     /// The rows that have come since the last turn.
     pub rows: usize,
+    /// If the group was interrupted, the time at which its turn began.
+    unfinished_since: Option<Timestamp>,
 }
 
 impl State {
@@ -37,16 +39,25 @@ impl State {
         by_time.max(rows / TURN_ROWS).min(GROUPS)
     }
 
-    /// Gives the next groups of shards their turn: those that are due, or `turns_max` of them.
-    pub fn count_in_turn(&mut self, turns_max: usize) {
-        let (due, group) = (self.turns_due(), self.rotation.group);
+    /// Gives the next groups of shards their turn: those that are due, or `turns_max` of them. It
+    /// says whether they finished. They stop between two shards if `is_wanted`, and go on next time.
+    pub fn count_in_turn(&mut self, turns_max: usize, is_wanted: impl Fn() -> bool + Sync) -> bool {
+        let (due, group, now) = (self.turns_due(), self.rotation.group, self.stamp.time());
         let turns = due.min(turns_max);
-        if turns > 0 {
-            // What is left is owed as time, whatever made it due.
-            let turned_at = self.stamp.time().floor(TURN_TIME) - Duration(TURN_TIME.0 * (due - turns) as i64);
-            self.rotation = Rotation { group: (group + turns) % GROUPS, turned_at, rows: 0 };
-            self.catch_up(|index, _| (index / GROUP_SHARDS + GROUPS - group) % GROUPS < turns);
+        if turns == 0 {
+            return true;
         }
+        let began = *self.rotation.unfinished_since.get_or_insert(now);
+        let in_turn = |index: usize, shard: &Shard| {
+            (index / GROUP_SHARDS + GROUPS - group) % GROUPS < turns && shard.waiting.since() <= began
+        };
+        let finished = self.catch_up(in_turn, is_wanted);
+        if finished {
+            // What is left is owed as time, whatever made it due.
+            let turned_at = now.floor(TURN_TIME) - Duration(TURN_TIME.0 * (due - turns) as i64);
+            self.rotation = Rotation { group: (group + turns) % GROUPS, turned_at, ..Rotation::default() };
+        }
+        finished
     }
 
     /// One shard, with every event counted, and beside it all that a shard may read.
@@ -66,14 +77,15 @@ impl State {
     pub(crate) fn shards_as_of(&mut self, time: Timestamp) -> (&mut [Shard], Shared<'_>, Timestamp) {
         let is_trifling =
             self.shards.iter().map(|shard| shard.waiting.rows()).sum::<usize>() <= TRIFLING_ROWS;
-        self.catch_up(|_, shard| is_trifling || shard.waiting.since() < time);
+        self.catch_up(|_, shard| is_trifling || shard.waiting.since() < time, || false);
         let counted_until =
             self.shards.iter().map(|shard| shard.waiting.since()).fold(Timestamp::MAX, Ord::min);
         let (shards, shared) = self.split();
         (shards, shared, counted_until)
     }
 
-    fn catch_up(&mut self, chosen: impl Fn(usize, &Shard) -> bool) {
+    /// Says whether all `chosen` shards have counted. The first always does, whatever `stops` says.
+    fn catch_up(&mut self, chosen: impl Fn(usize, &Shard) -> bool, stops: impl Fn() -> bool + Sync) -> bool {
         let (shards, shared) = self.split();
         let behind = shards
             .iter_mut()
@@ -81,9 +93,10 @@ impl State {
             .filter(|(index, shard)| shard.waiting.rows() > 0 && chosen(*index, shard));
         let behind: Vec<_> = behind.map(|(_, shard)| shard).collect();
         let rows = behind.iter().map(|shard| shard.waiting.rows()).sum();
-        behind
-            .into_par_iter()
-            .with_min_len(shards_per_thread(rows))
-            .for_each(|shard| shard.catch_up(&shared));
+        let count = |(nth, shard): (usize, &mut Shard)| {
+            (nth == 0 || !stops()).then(|| shard.catch_up(&shared)).is_some()
+        };
+        let shards = behind.into_par_iter().enumerate().with_min_len(shards_per_thread(rows));
+        shards.map(count).reduce(|| true, |a, b| a & b)
     }
 }

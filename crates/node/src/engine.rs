@@ -2,7 +2,7 @@
 //!
 //! Work that nobody waits for comes in short steps: counting events, and chores such as encoding a
 //! shard. One step is taken between two rounds of the other turns, so a reader never finds more
-//! than one in its way.
+//! than one in its way, and counting stops early for it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -52,6 +52,8 @@ pub struct Published {
     generation: AtomicU64,
     /// The weight of the entries that wait for the thread.
     backlog: AtomicU64,
+    /// How many queries do.
+    queries: AtomicU64,
 }
 
 impl Published {
@@ -81,6 +83,7 @@ impl Engine {
             epoch: AtomicU64::new(0),
             generation: AtomicU64::new(0),
             backlog: AtomicU64::new(0),
+            queries: AtomicU64::new(0),
         });
         published.queues.post_all(&state);
         let (turns, inbox) = mpsc::unbounded_channel();
@@ -118,6 +121,7 @@ impl Engine {
         &self,
         read: impl FnOnce(&mut State) -> T + Send + 'static,
     ) -> Result<T> {
+        self.published.queries.fetch_add(1, Ordering::Relaxed);
         self.ask(Turn::Query, read).await
     }
 
@@ -170,14 +174,16 @@ impl Thread {
             let counts = self.state.is_due_to_count() && (self.chores.is_empty() || !counted_last);
             match self.chores.pop_front_if(|_| !counts) {
                 Some(chore) => chore(&mut self.state),
-                None => {
-                    self.state.count_in_turn(1);
-                    self.published
-                        .backlog
-                        .fetch_sub(std::mem::take(&mut self.uncounted_weight), Ordering::Relaxed);
-                }
+                None => self.count(),
             }
             counted_last = counts;
+        }
+    }
+
+    fn count(&mut self) {
+        let Published { queries, backlog, .. } = &*self.published;
+        if self.state.count_in_turn(1, || queries.load(Ordering::Relaxed) > 0) {
+            backlog.fetch_sub(std::mem::take(&mut self.uncounted_weight), Ordering::Relaxed);
         }
     }
 
@@ -188,6 +194,7 @@ impl Thread {
             match turn {
                 Turn::Apply(unapplied) => waiting.push(unapplied),
                 Turn::Query(read) => {
+                    self.published.queries.fetch_sub(1, Ordering::Relaxed);
                     self.apply(&mut waiting);
                     read(&mut self.state);
                 }
