@@ -76,7 +76,6 @@ pub fn round_trip(server: &Server, sends: &[Vec<u8>]) -> Result<f64> {
     let lease = json!({ "max": MESSAGES_A_REQUEST, "wait": "100ms", "duration": "10m" });
     let (start, deliveries) = (Instant::now(), Deliveries::expect(messages));
     Flood::new(server.address, CONNECTIONS).send(sends, http::is_whole)?;
-    eprintln!("  sent in {:.2} s", start.elapsed().as_secs_f64());
     let end = deliveries.consume(CONNECTIONS, || {
         // Two connections, so that the bodies stay in the buffer of one.
         let (mut leases, mut acks) = (server.client()?, server.client()?);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fixedbitset::{Block, FixedBitSet};
 use hotlist_formula::{Clock, Input, Span};
-use hotlist_model::{Duration, Timestamp};
+use hotlist_model::{Duration, Timestamp, warm};
 
 use super::items::Items;
 use super::scores::Scores;
@@ -124,6 +124,9 @@ impl Shard {
     }
 }
 
+/// With a label for every so many pairs, reading them all costs less than searching them cold.
+const PAIRS_PER_LABEL_TO_WARM: usize = 1000;
+
 /// The slots of each channel, or of each author.
 #[derive(Debug, Default)]
 struct Postings {
@@ -146,6 +149,9 @@ impl Postings {
             self.pairs.extend(new.flat_map(|slot| of(slot).map(move |label| (label, slot))));
             // The stable sort merges a short new run into the sorted rest in linear time.
             self.pairs.sort();
+        }
+        if labels.len() * PAIRS_PER_LABEL_TO_WARM > self.pairs.len() {
+            warm(&self.pairs);
         }
         let mut slots = None;
         for &label in labels {
