@@ -2,11 +2,12 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use hotlist_testkit::{Hotlist, wait_for};
 use serde_json::{Value, json};
 
-use crate::{assert_refused, server};
+use crate::{BINARY, assert_refused, server};
 
 /// Sends the head of a request for `length` bytes of events, and only `sent` of them.
 fn begin_upload(server: &Hotlist, length: usize, sent: usize) -> TcpStream {
@@ -106,7 +107,7 @@ fn an_upload_that_would_outgrow_the_memory_is_refused_as_it_comes() {
 
 /// A server that has 384 MiB in all.
 fn small_server() -> Hotlist {
-    let builder = Hotlist::builder(env!("CARGO_BIN_EXE_hotlist")).under(["prlimit", "--data=402653184"]);
+    let builder = Hotlist::builder(BINARY).under(["prlimit", "--data=402653184"]);
     // Each thread's stack counts toward the limit.
     builder.env("RAYON_NUM_THREADS", "2").env("TOKIO_WORKER_THREADS", "2").config("[queues.push]").start()
 }
@@ -120,10 +121,11 @@ fn a_queue_that_fills_the_memory_is_checkpointed_and_loaded_again() {
         let reply = server.post_bytes("/v1/queues/push/messages", "text/csv", rows.clone());
         match reply.status {
             200 => sent += 20,
-            429 => {}
+            429 => std::thread::sleep(Duration::from_millis(100)),
             _ => break reply,
         }
     };
+    assert_eq!(refusal.header("connection"), Some("close"));
     assert_refused(refusal, 507, &["memory"]);
     assert!(sent > 1000, "only {sent} fitted");
     assert_eq!(server.post("/v1/checkpoint", json!({})).status, 204);

@@ -8,10 +8,10 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::FromRequest;
-use axum::http::{Method, Request};
+use axum::http::{HeaderValue, Method, Request, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::future::{Either, FutureExt, select};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -33,14 +33,25 @@ const IDLE_TIME: Duration = Duration::from_secs(75);
 const LINGER: Duration = Duration::from_secs(5);
 /// Lets one system call take in a large part of a large request.
 const READ_BUFFER_BYTES_MAX: usize = 512 << 10;
+/// A body of up to this size arrives with the head of its request.
+const SHORT_BODY_BYTES_MAX: u64 = 4 << 10;
 
 pub async fn serve(mut stream: TcpStream, router: Router, app: App) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
     let steps = Arc::new(AtomicU64::new(0));
     let step = || steps.store(steps.load(Relaxed) + 1, Relaxed);
-    let service = service_fn(|request| {
+    let service = service_fn(|request: Request<Incoming>| {
         step();
-        respond(request, &router, &app).inspect(|_| step())
+        let is_long = request.size_hint().upper().is_none_or(|bytes| bytes > SHORT_BODY_BYTES_MAX);
+        respond(request, &router, &app).map(move |mut response| {
+            step();
+            // hyper closes the connection if a body is left unread. A client that is not told so
+            // would send its retry there.
+            if is_long && !response.status().is_success() {
+                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        })
     });
     // In a task of its own it is not polled with every request, as hyper's own timer would be.
     let ending = app.closing.child_token().run_until_cancelled_owned(fall_idle(steps.clone()));
@@ -74,18 +85,18 @@ async fn fall_idle(steps: Arc<AtomicU64>) {
 }
 
 /// The two busiest kinds of request skip the router, which would add a fifth to their cost.
-async fn respond(request: Request<Incoming>, router: &Router, app: &App) -> Result<Response, Infallible> {
+async fn respond(request: Request<Incoming>, router: &Router, app: &App) -> Response {
     if let Err(refusal) = app.options.keys.admit(&request) {
-        return Ok(Failure(refusal).into_response());
+        return Failure(refusal).into_response();
     }
     if let Some(head) = app.shortcuts.find(&request, &app.node) {
-        return Ok(lists::reply(&head, request.headers()));
+        return lists::reply(&head, request.headers());
     }
     if request.method() == Method::POST && request.uri().path() == "/v1/events" {
         let counting =
             async { events::count(app, Upload::from_request(request.map(Body::new), app).await?).await };
         // Its future is large, and would make that of every other request as large.
-        return Ok(Box::pin(counting).await.into_response());
+        return Box::pin(counting).await.into_response();
     }
-    router.clone().oneshot(request).await
+    router.clone().oneshot(request).await.into_response()
 }

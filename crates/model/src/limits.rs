@@ -59,7 +59,7 @@ pub struct Limits {
     pub open_streams: u64,
     /// Leaves room for nine million of the largest in one 64-bit count.
     pub delta: u64,
-    /// All requests that are being read or written. Past it, the reply is 429.
+    /// All requests that are being read or written. Past it, the reply is 429. A small machine lowers it.
     pub in_flight_bytes: u64,
     /// The state in memory. Past it, writes that grow it get 507. By default, 60% of memory.
     pub state_bytes: Option<u64>,

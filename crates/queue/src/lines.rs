@@ -152,3 +152,24 @@ impl<'de> Visitor<'de> for Keys {
         Ok(self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MessageId;
+    use crate::message::Lane;
+
+    #[test]
+    fn lines_are_stored_as_format_1_has_them() {
+        let [a, b, c] = [1, 2, 3].map(Key::Int);
+        let [first, second, third] = [1, 2, 3].map(|id| Rank::new(Lane::of(&<_>::default()), MessageId(id)));
+        let keys = [(&a, (true, 0_u64, None)), (&b, (true, 1, None)), (&c, (false, 2, Some(second)))];
+        let stored =
+            postcard::to_stdvec(&(&keys[..], &[(&b, first), (&c, second), (&c, third)][..])).unwrap();
+
+        let mut lines: Lines = postcard::from_bytes(&stored).unwrap();
+        assert_eq!(postcard::to_stdvec(&lines).unwrap(), stored);
+        assert_eq!(lines.free([&a, &b].into_iter()), [&b]);
+        assert_eq!((lines.offer(&c, None), lines.next(&c, third)), (Some(second), Some(third)));
+    }
+}

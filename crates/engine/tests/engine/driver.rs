@@ -31,7 +31,10 @@ impl Driver {
 
     pub fn run(&mut self, command: Command) -> Result<Outcome> {
         self.log.push((self.now, postcard::to_stdvec(&command).unwrap()));
-        self.state.apply(&[Entry { time: self.now, seed: 7, writes: vec![command.into()] }]).remove(0)
+        let outcome = self.state.take_in(&[Entry { time: self.now, seed: 7, writes: vec![command.into()] }]);
+        // Every other time, a reader interrupts the counting.
+        self.state.count_in_turn(usize::MAX, || self.log.len().is_multiple_of(2));
+        outcome.into_iter().next().unwrap()
     }
 
     pub fn events(&mut self, events: Events) -> Outcome {

@@ -389,3 +389,25 @@ fn under_a_flood_a_list_lags_by_no_more_than_as_of_says_and_a_fresh_one_not_at_a
     }
     assert!(lagged);
 }
+
+#[test]
+fn with_no_memory_left_boards_take_turns_to_keep_their_scores_and_windows() {
+    let mut driver = Driver::new();
+    let items: Vec<_> = (0..).map(Id::Int).filter(|id| id.shard() == 0).take(9000).collect();
+    driver.items(items.iter().map(|&id| ItemPatch::new(id.into())).collect());
+    for n in 1..=20 {
+        driver
+            .board(&format!("b{n}"), BoardSpec::formula(&format!("like * {n} + 0 * decayed(like, {n}h)")))
+            .unwrap();
+    }
+    driver.state.leave_for_scores(0);
+    let mut sizes = Vec::new();
+    for (likes, n) in (1..).zip((1..=20).chain(1..=3)) {
+        driver.now = driver.now + Duration(1);
+        driver.events(items.iter().map(|&id| hotlist_model::Event::new(id, Kind::LIKE)).collect());
+        let page = driver.list(&format!("b{n}"), ListQuery::default()).unwrap();
+        assert_eq!((page.total, page.items[0].score), (9000, f64::from(likes * n)));
+        sizes.push(driver.state.statistics(driver.now).memory.items);
+    }
+    assert!(sizes[0] < sizes[3] && sizes[22] <= sizes[8], "{sizes:?}");
+}
