@@ -96,8 +96,8 @@ impl Health {
     }
 }
 
-/// Measures the state twice a second, or sooner if it grows fast. If the log is idle, it also gives the state the passing time
-/// in which to drop what has run out.
+/// Measures the state twice a second, or sooner if it grows fast. If the log is idle, it also gives the
+/// state the passing time in which to drop what has run out.
 pub async fn watch(node: Node, settings: Settings) {
     let (mut overruled, mut is_off) = (false, false);
     loop {

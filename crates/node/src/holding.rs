@@ -42,7 +42,7 @@ impl Holding {
         if self.bytes <= TRIFLING_BYTES {
             return Ok(());
         }
-        if others as u64 > self.node.limits().in_flight_bytes {
+        if others as u64 > self.node.limits().in_flight_bytes.max(self.node.0.room.bytes_left() / 2) {
             return Err(
                 Code::Overloaded.error("other large requests are under way; send this one after them")
             );

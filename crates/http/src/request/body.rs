@@ -174,7 +174,7 @@ impl Streamed {
             let request = Request::from_parts(self.parts, self.body);
             let Upload { bytes, share, .. } =
                 Upload::from_request(request, app).await.map_err(|failure| failure.0)?;
-            // Rows of messages are only told from a fan-out here, which is quick.
+            // Rows of messages are not decoded yet, so it takes twice the usual size to be worth a hop.
             return Node::offload(bytes.len() / 2, move || metered(&mut &bytes[..], share, 0)).await;
         }
         let share = app.bytes_in_flight.share();
