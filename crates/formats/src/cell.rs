@@ -89,6 +89,8 @@ impl<'a> Cell<'a> {
                 [b'#' | b'N' | b'<' | b'\\', ..] | b"null" | [.., b'.', b'0'] | [.., b'+', _, _] => {
                     return None;
                 }
+                // A full-width digit, in UTF-8.
+                [0xef, 0xbc, 0x90..=0x99, ..] => return None,
                 _ => text,
             },
             _ => return None,
@@ -103,13 +105,20 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// Refuses what is left of an id that some program took for a floating-point number.
+    /// Refuses what is left of an id that some program took for a floating-point number, or respelled.
     fn id_text(self) -> Result<Cow<'a, str>> {
         const EXPECTED: &str = "an id (text or an integer)";
         let float = match self {
             Self::Csv { text, .. } if is_scientific(text) => return Err(self.rounded(EXPECTED)),
             Self::Csv { text, quoted: false } if text.strip_suffix(".0").is_some_and(is_digits) => {
                 let cause = "which may be an integer saved as a fraction: drop the \".0\", or quote the cell";
+                return Err(self.refuse_because(EXPECTED, cause));
+            }
+            Self::Csv { text, quoted: false }
+                if !text.is_empty() && text.chars().all(|c| ('０'..='９').contains(&c)) =>
+            {
+                let cause =
+                    "which may be an integer in full-width digits: type them as 0 to 9, or quote the cell";
                 return Err(self.refuse_because(EXPECTED, cause));
             }
             Self::Csv { text: "#N/A" | "#REF!" | "#VALUE!" | "#DIV/0!" | "#NAME?" | "#NUM!", .. } => {

@@ -44,6 +44,7 @@ fn another_encoding_is_read_when_named_and_else_refused_with_that_advice() {
 #[test]
 fn what_a_spreadsheet_spoiled_is_refused_with_the_cause() {
     for (row, place, cause) in [
+        ("１０１,like,,", "row 3, column \"item\"", "full-width digits"),
         ("1.23457E+18,like,,", "row 3, column \"item\"", "scientific notation"),
         ("#N/A,like,,", "row 3, column \"item\"", "formula that failed"),
         ("1,like,,\"1,500\"", "row 3, column \"delta\"", "thousands"),
