@@ -47,18 +47,19 @@ fn run(bench: &Bench) -> Result<()> {
     }
     if bench.wants(&BUSY_PAGE) {
         let load = HalfLoad::new(bench, &server)?;
-        let (rate, mut remark) = load.run(&BUSY_PAGE, duration, |_| wrk(server.address, PATH, duration))?;
-        bench.ours(&BUSY_PAGE, rate);
+        let ours = || load.run(&BUSY_PAGE, duration, |_| wrk(server.address, PATH, duration));
+        // The state grows throughout, so hotlist goes both before and after nginx.
+        let (before, mut remark) = ours()?;
         // hotlist takes the same ingest meanwhile, so that nginx has no more of the cores than it had.
         bench.peer(&BUSY_PAGE, || {
             let nginx = start_nginx()?;
-            let address = nginx.address();
-            let (rate, load) = load.run(&Row { name: "nginx", ..BUSY_PAGE }, duration, |_| {
-                wrk(address, Nginx::PATH, duration)
-            })?;
+            let (address, row) = (nginx.address(), Row { name: "nginx", ..BUSY_PAGE });
+            let theirs = || load.run(&row, duration, |_| wrk(address, Nginx::PATH, duration));
+            let ((first, _), (second, load)) = (theirs()?, theirs()?);
             remark += &format!("; nginx {load}");
-            Ok(rate)
+            Ok(first.midpoint(second))
         })?;
+        bench.ours(&BUSY_PAGE, before.midpoint(ours()?.0));
         bench.remark(&BUSY_PAGE, remark);
     }
     server.check_totals()
