@@ -8,7 +8,7 @@ use std::io;
 use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
-use hotlist_model::{BlobId, Code, Error, Result};
+use hotlist_model::{BlobId, Code, Error, ReceiptLog, Result};
 use hotlist_queue::Queues;
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
@@ -16,7 +16,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::jobs::Ledger;
 use crate::names::Names;
-use crate::receipts::ReceiptLog;
 use crate::shard::Shard;
 use crate::{AUTHORS, Blocklist, Catalog, Pieces, Stamp, State, Statistics};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hotlist_model::limits::SHARDS;
-use hotlist_model::{Limits, OwnedId, Result, Timestamp};
+use hotlist_model::{Limits, OwnedId, Receipts, Result, Timestamp};
 use hotlist_queue::Queues;
 use rapidhash::v3::RapidSecrets;
 use serde::Serialize;
@@ -13,9 +13,8 @@ use crate::jobs::Ledger;
 use crate::lag::Rotation;
 use crate::names::Names;
 use crate::rank::Clocks;
-use crate::receipts::Receipts;
 use crate::shard::{DEFAULT_BOARDS, Shard, Shared};
-use crate::{Blocklists, Catalog, Idempotency, NewNames, Outcome, Stamp};
+use crate::{Blocklists, Catalog, Idempotency, NewNames, Outcome, Settings, Stamp};
 
 /// Everything that the log adds up to. `apply.rs` changes it, and `rank/` and `item.rs` read it.
 #[derive(Debug)]
@@ -59,6 +58,13 @@ pub struct Statistics {
     /// What reading the default boards would add to that, and a checkpoint with its copy of the names.
     #[serde(skip)]
     pub reserved_bytes: usize,
+}
+
+/// What some settings would do to the items.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Expiring {
+    pub items: usize,
+    pub deleted: usize,
 }
 
 /// Bytes in memory.
@@ -133,6 +139,18 @@ impl State {
     pub fn channels(&self, prefix: &str, limit: usize) -> Vec<OwnedId> {
         let matching = self.names.channels.iter().filter(|id| id.with_text(|text| text.starts_with(prefix)));
         matching.take(limit).map(OwnedId::from).collect()
+    }
+
+    /// How many items there are, and how many of them `settings` would delete at `now`.
+    pub fn items_expiring(&mut self, settings: &Settings, now: Timestamp) -> Expiring {
+        let (shards, shared) = self.all_shards();
+        let mut expiring = Expiring::default();
+        for shard in shards {
+            let is_item = |&slot: &u32| shard.items.flags.get(slot).exists(shared.catalog.settings());
+            expiring.items += shard.items.count(shared.catalog.settings());
+            expiring.deleted += shard.expired(now, settings).filter(is_item).count();
+        }
+        expiring
     }
 
     /// The size with at least the events before `time` counted.

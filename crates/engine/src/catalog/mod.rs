@@ -23,6 +23,8 @@ pub struct Settings {
     pub kinds: BTreeMap<String, Counting>,
     pub boards: BTreeMap<String, BoardSpec>,
     pub queues: BTreeMap<String, hotlist_queue::Settings>,
+    /// Whether requests need a key. The keys themselves are never logged.
+    pub has_keys: bool,
 }
 
 /// Where a board was defined.

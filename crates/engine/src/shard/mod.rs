@@ -168,22 +168,26 @@ impl Shard {
         self.cache.item_changed(slot, relabelled);
     }
 
-    fn tidy(&mut self, now: Timestamp, settings: &Settings, sweep: bool) {
+    /// The slots that are past `retention` at `now`, or hold only events that are too old to keep.
+    pub fn expired(&self, now: Timestamp, settings: &Settings) -> impl Iterator<Item = Slot> {
         let kept_from = settings.retention.map_or(Timestamp::MIN, |retention| now - retention);
         let unsent_kept_from = if settings.auto_create { kept_from } else { now - HISTORY };
-        let mut retired = 0;
-        for slot in self.items.slots() {
-            let flags = self.items.flags.get(slot);
-            let run_out = match flags.has(Flags::SENT) {
-                true => self.items.published.get(slot) < kept_from && !self.items.pins.contains_key(&slot),
-                false => !flags.has(Flags::DELETED) && self.items.changed.get(slot).time() < unsent_kept_from,
-            };
-            if run_out && !flags.has(Flags::RETIRED) {
-                self.items.retire(slot);
-                self.cache.item_changed(slot, false);
+        let items = &self.items;
+        items.slots().filter(move |&slot| match items.flags.get(slot) {
+            flags if flags.has(Flags::RETIRED) || flags.has(Flags::DELETED) => false,
+            flags if flags.has(Flags::SENT) => {
+                items.published.get(slot) < kept_from && !items.pins.contains_key(&slot)
             }
-            retired += usize::from(self.items.flags.get(slot).has(Flags::RETIRED));
+            _ => items.changed.get(slot).time() < unsent_kept_from,
+        })
+    }
+
+    fn tidy(&mut self, now: Timestamp, settings: &Settings, sweep: bool) {
+        for slot in self.expired(now, settings).collect::<Vec<_>>() {
+            self.items.retire(slot);
+            self.cache.item_changed(slot, false);
         }
+        let retired = self.items.flags.written().iter().filter(|flags| flags.has(Flags::RETIRED)).count();
         if retired * 4 > self.items.len() || (sweep && retired > 0) {
             self.sweep();
         }

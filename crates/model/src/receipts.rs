@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
-use hotlist_model::limits::{RECEIPT_LIFE, RECEIPTS_MAX};
-use hotlist_model::{Code, IdHasher, Result, Timestamp};
 use rapidhash::v3::{RapidSecrets, rapidhash_v3_seeded};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Outcome;
+use crate::limits::{RECEIPT_LIFE, RECEIPTS_MAX};
+use crate::{Code, IdHasher, Result, Timestamp};
 
 /// Hashes of an idempotency key and of the request that came with it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,7 +78,7 @@ impl From<ReceiptLog> for Receipts {
 
 impl Receipts {
     /// The answer that `write` got before, if it is a repeat.
-    pub fn find(&self, write: Idempotency, now: Timestamp) -> Option<Result<Outcome>> {
+    pub fn find<T: DeserializeOwned>(&self, write: Idempotency, now: Timestamp) -> Option<Result<T>> {
         let same_key =
             self.numbers.iter_hash(self.hasher.word(write.key[0])).map(|&number| self.log.get(number));
         let receipt =
@@ -91,7 +91,7 @@ impl Receipts {
         Some(postcard::from_bytes(&receipt.outcome).map_err(|error| Code::Damaged.error(error)))
     }
 
-    pub fn record(&mut self, write: Idempotency, outcome: &Outcome, now: Timestamp) {
+    pub fn record(&mut self, write: Idempotency, outcome: &impl Serialize, now: Timestamp) {
         let outcome: Box<[u8]> = postcard::to_stdvec(outcome).expect("outcomes encode").into();
         let place = self.log.len();
         if place.is_multiple_of(CHUNK_RECEIPTS) {
@@ -148,15 +148,15 @@ mod tests {
     fn a_key_is_remembered_for_a_day_and_then_freed() {
         let write = |n: i64, body: &str| Idempotency::new(&n.to_le_bytes(), &[body.as_bytes()]);
         let mut receipts = Receipts::default();
-        (0..3000).for_each(|n| receipts.record(write(n, "a"), &Outcome::Done, Timestamp(n)));
+        (0..3000).for_each(|n| receipts.record(write(n, "a"), &n, Timestamp(n)));
         let later = Timestamp(2500) + RECEIPT_LIFE;
         receipts.tidy(later);
         let receipts = Receipts::from(receipts.log);
         assert_eq!(receipts.numbers.len(), 3000 - 2 * CHUNK_RECEIPTS);
-        assert_eq!(receipts.find(write(2500, "a"), later), None);
-        assert_eq!(receipts.find(write(2501, "a"), later), Some(Ok(Outcome::Done)));
+        assert_eq!(receipts.find::<i64>(write(2500, "a"), later), None);
+        assert_eq!(receipts.find(write(2501, "a"), later), Some(Ok(2501_i64)));
         assert_eq!(
-            receipts.find(write(2501, "b"), later).unwrap().unwrap_err().code,
+            receipts.find::<i64>(write(2501, "b"), later).unwrap().unwrap_err().code,
             Code::IdempotencyKeyReused
         );
     }
