@@ -3,20 +3,20 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hotlist_node::{Location, Store};
+use hotlist_node::Location;
 
 use crate::config::Config;
 use crate::output;
+use crate::serve::Storage;
 
-/// Check a configuration, and try each of its connections. Nothing is changed
+/// Check a configuration against the data, and try each of its connections. Nothing is changed
 #[derive(clap::Args)]
 pub struct Check {
     /// The configuration file
-    #[arg(long, env = "HOTLIST_CONFIG", value_name = "FILE", required_unless_present_any = ["database", "redis"])]
+    #[arg(long, env = "HOTLIST_CONFIG", value_name = "FILE", required_unless_present_any = ["data", "database", "redis"])]
     config: Option<PathBuf>,
-    /// The PostgreSQL database that `serve` will be given
-    #[arg(long, env = "HOTLIST_DATABASE", hide_env_values = true, value_name = "URL")]
-    database: Option<String>,
+    #[command(flatten)]
+    storage: Storage,
     /// The Redis that `serve` will be given
     #[arg(long, env = "HOTLIST_REDIS", hide_env_values = true, value_name = "URL")]
     redis: Option<String>,
@@ -45,8 +45,11 @@ impl Check {
 
     async fn connect(&self, config: &Config) -> Vec<(String, hotlist_model::Result<()>)> {
         let mut outcomes = Vec::new();
-        if let Some(url) = &self.database {
-            outcomes.push((format!("database {}", Location::Url(url.clone())), Store::probe(url).await));
+        if self.storage.is_given() {
+            let options = config.node_options(self.storage.clone().location());
+            let sort = if matches!(options.location, Location::Url(_)) { "database" } else { "data" };
+            outcomes
+                .push((format!("{sort} {}", options.location), hotlist_node::check_start(&options).await));
         }
         if let Some(urls) = &self.redis {
             outcomes.push(("cache in Redis".into(), hotlist_node::probe_redis(urls).await));

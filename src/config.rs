@@ -11,7 +11,7 @@ use hotlist_connect::{Connectors, Names};
 use hotlist_formats::Mapping;
 use hotlist_http::Keys;
 use hotlist_model::{Counting, Duration, Error, Kinds, Limits, Result, Zone, limits};
-use hotlist_node::{BoardSpec, CacheOptions, Catalog, QueueSettings, Settings};
+use hotlist_node::{BoardSpec, CacheOptions, Catalog, Location, Options, QueueSettings, Settings};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -19,7 +19,8 @@ use toml::de::{DeTable, DeValue};
 /// The file, checked, and sorted by who needs it.
 #[derive(Default)]
 pub struct Config {
-    pub settings: Settings,
+    /// `None` if there is no file.
+    pub settings: Option<Settings>,
     pub limits: Limits,
     pub cache: CacheOptions,
     pub http: hotlist_http::Options,
@@ -100,13 +101,24 @@ impl Config {
         })
     }
 
+    /// The options of a node at `location`. With no file, it keeps the settings that are stored.
+    pub fn node_options(&self, location: Location) -> Options {
+        Options {
+            settings: self.settings.clone().unwrap_or_default(),
+            keep_settings: self.settings.is_none(),
+            limits: self.limits.clone(),
+            cache: self.cache.clone(),
+            ..Options::new(location)
+        }
+    }
+
     fn parse(text: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, Fault> {
         let mut table = DeTable::parse(text)?;
         table.get_mut().iter_mut().try_for_each(|(_, value)| expand(value, variable))?;
         let file = File::deserialize(toml::de::Deserializer::from(table))?;
 
-        let mut settings =
-            Settings { timezone: file.timezone, auto_create: file.auto_create, ..Settings::default() };
+        let (timezone, auto_create, has_keys) = (file.timezone, file.auto_create, !file.keys.is_empty());
+        let mut settings = Settings { timezone, auto_create, has_keys, ..Settings::default() };
         if let Some(retention) = &file.retention {
             settings.retention = Some(at_least_a_second(*retention.get_ref()).map_err(fault(retention))?);
         }
@@ -142,7 +154,7 @@ impl Config {
         let connectors = Connectors::configure(&file.sources, &file.sinks, &names);
         Ok(Self {
             connectors: connectors.map_err(|mistake| Fault(Some(mistake.span), mistake.message))?,
-            settings,
+            settings: Some(settings),
             limits: file.limits,
             cache: file.cache,
             http: hotlist_http::Options { keys: file.keys, mappings },
@@ -188,7 +200,7 @@ mod tests {
     #[test]
     fn variables_and_bare_dates_are_read() {
         let text = "timezone = '${ZONE}' # not ${THIS}\n[boards.hot]\npreset = 'community'\nparams = { epoch = 2014-08-01 }";
-        assert_eq!(parse(text).unwrap().settings.timezone.unwrap().to_string(), "Asia/Shanghai");
+        assert_eq!(parse(text).unwrap().settings.unwrap().timezone.unwrap().to_string(), "Asia/Shanghai");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use hotlist_node::{Location, Node, Options};
+use hotlist_node::{Location, Node, Options, Store};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
@@ -23,9 +23,12 @@ pub struct Serve {
     /// A Redis or Valkey, single or Cluster, in which the nodes share titles and data
     #[arg(long, env = "HOTLIST_REDIS", hide_env_values = true, value_name = "URL")]
     redis: Option<String>,
-    /// A TOML file with boards, kinds, keys, queues, sources and sinks
+    /// A TOML file with boards, kinds, keys, queues, sources and sinks. Without it, the stored settings stay
     #[arg(long, env = "HOTLIST_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Start even if that deletes many items, or serves without keys what was served with them
+    #[arg(long)]
+    force: bool,
     /// Make up a lively forum, in a store that is thrown away afterwards
     #[arg(long, env = "HOTLIST_DEMO", conflicts_with_all = ["data", "database"])]
     demo: bool,
@@ -35,7 +38,7 @@ pub struct Serve {
 }
 
 /// Where the data is.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Storage {
     /// The directory of the SQLite store [default: hotlist-data]
     #[arg(long, env = "HOTLIST_DATA", value_name = "DIR")]
@@ -52,6 +55,10 @@ pub struct Storage {
 }
 
 impl Storage {
+    pub fn is_given(&self) -> bool {
+        self.data.is_some() || self.database.is_some()
+    }
+
     pub fn location(self) -> Location {
         let directory = || Location::Directory(self.data.unwrap_or_else(|| "hotlist-data".into()));
         self.database.map_or_else(directory, Location::Url)
@@ -71,32 +78,36 @@ fn address(text: &str) -> Result<SocketAddr> {
 impl Serve {
     pub fn run(self) -> Result<()> {
         start_logging(self.log_format);
+        // Each connection takes a file descriptor, and the usual soft limit is 1,024.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!(%error, "the limit on open files could not be raised");
+        }
         let config = Config::load(self.config.as_deref())?;
         config.http.keys.check_address(self.listen)?;
         tokio::runtime::Runtime::new()?.block_on(self.serve(config))
     }
 
     async fn serve(self, config: Config) -> Result<()> {
-        let Config { settings, limits, cache, http, connectors } = config;
-        let listener = listen(self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
         let throwaway = self.demo.then(|| tempfile::TempDir::with_prefix("hotlist-demo-")).transpose()?;
         let location = throwaway
             .as_ref()
             .map_or(self.storage.location(), |directory| Location::Directory(directory.path().into()));
+        // Not listening meanwhile lets clients and load balancers turn to another node at once.
+        Store::wait_for_database(&location).await;
+        let listener = listen(self.listen).with_context(|| format!("cannot listen on {}", self.listen))?;
         tracing::info!(%location, "opening the store");
-        let node =
-            Node::open(Options { settings, limits, cache, redis: self.redis, ..Options::new(location) })
-                .await?;
+        let options = Options { redis: self.redis, force: self.force, ..config.node_options(location) };
+        let node = Node::open(options).await?;
         node.spawn(crate::allocator::return_freed_memory());
         if self.demo {
             crate::demo::start(&node).await?;
         }
-        connectors.start(&node).await?;
+        config.connectors.start(&node).await?;
 
         let closing = closing_on_signal()?;
         // Whoever reads this may have gone, and the server should outlive them.
         writeln!(std::io::stdout(), "hotlist is listening on http://{}", listener.local_addr()?).ok();
-        let served = hotlist_http::serve(listener, node.clone(), http, closing).await;
+        let served = hotlist_http::serve(listener, node.clone(), config.http, closing).await;
         node.close().await;
         tracing::info!("stopped");
         Ok(served?)

@@ -6,7 +6,7 @@ mod push;
 use std::time::Duration;
 
 use hotlist_model::{Id, Result};
-use hotlist_node::{ACTORS, BlocklistChange, Node};
+use hotlist_node::{ACTORS, BlocklistChange, ListQuery, Node};
 
 use self::forum::Forum;
 
@@ -19,6 +19,8 @@ pub async fn start(node: &Node) -> Result<()> {
     node.block(vec![spammers], None).await?;
     let mut forum = Forum::open(node).await?;
     push::open(node).await?;
+    // An ordinary list may lag by `refresh`. A fresh one has all events counted before the first visitor comes.
+    node.list("trending", ListQuery { fresh: true, ..node.default_query() }).await?;
 
     node.spawn({
         let node = node.clone();

@@ -12,6 +12,7 @@ mod ingest;
 mod limits;
 mod lists;
 mod queues;
+mod startup;
 
 use hotlist_testkit::{Client, Hotlist, Reply};
 use serde_json::Value;

@@ -72,9 +72,13 @@ impl TryFrom<serde_json::Value> for Secret {
 pub struct Keys(BTreeMap<String, Key>);
 
 impl Keys {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Refuses to serve beyond loopback with no keys.
     pub fn check_address(&self, address: SocketAddr) -> Result<()> {
-        if self.0.is_empty() && !address.ip().to_canonical().is_loopback() {
+        if self.is_empty() && !address.ip().to_canonical().is_loopback() {
             return Err(Error::invalid(format!(
                 "{address} can be reached from other machines, and no keys are configured: \
                  add a [keys.NAME] table with a secret and a scope, or listen on 127.0.0.1"
@@ -86,7 +90,7 @@ impl Keys {
     pub(crate) fn admit<Body>(&self, request: &Request<Body>) -> Result<()> {
         let header =
             |name: HeaderName| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
-        if self.0.is_empty() {
+        if self.is_empty() {
             return check_local(header(header::HOST), header(header::ORIGIN));
         }
         let Some(needed) = Scope::needed(request.method(), request.uri().path()) else { return Ok(()) };
@@ -102,7 +106,7 @@ impl Keys {
 
     /// The scope of a request's key. With no keys configured, every request may do everything.
     pub(crate) fn scope(&self, headers: &HeaderMap) -> Result<Scope> {
-        if self.0.is_empty() {
+        if self.is_empty() {
             return Ok(Scope::Admin);
         }
         let credentials =

@@ -1,27 +1,11 @@
-//! Changing the settings and the boards.
+//! Changing the boards.
 
-use hotlist_engine::{BoardSpec, Command, Idempotency, Settings};
+use hotlist_engine::{BoardSpec, Command, Idempotency};
 use hotlist_model::{Result, limits};
 
 use crate::Node;
 
 impl Node {
-    /// Logs the settings that this node was started with, unless they are in force already. No node
-    /// logs them again later, so of nodes that disagree, the one that started last has its way.
-    pub(crate) async fn configure(&self, settings: Settings) -> Result<()> {
-        let current = self.catalog();
-        let configured = current.configured(&settings)?;
-        limits::check("kinds", configured.kinds().iter().len(), self.limits().kinds)?;
-        limits::check("boards in the configuration", settings.boards.len(), self.limits().boards)?;
-        for (name, spec) in &settings.boards {
-            configured.compile(name, spec, self.limits())?;
-        }
-        if *current.settings() != settings {
-            self.write([Command::Configure(settings.into())], None).await?;
-        }
-        Ok(())
-    }
-
     /// Saves a board. It takes effect at once, with its windows filled from the history.
     pub async fn put_board(
         &self,

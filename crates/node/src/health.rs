@@ -9,6 +9,7 @@ use serde::Serialize;
 use tokio::time::timeout;
 
 use crate::Node;
+use crate::settings::{Difference, differences, log_changes};
 
 const WATCH_PERIOD: std::time::Duration = std::time::Duration::from_millis(500);
 /// A node whose lists have stood still for longer than this is not ready.
@@ -20,6 +21,8 @@ pub struct Health {
     /// A copy of whether there is a `seen.log_error`, for the hot path.
     is_lost: AtomicBool,
     seen: Mutex<Seen>,
+    /// The settings that this node was given, unless it keeps those that are stored.
+    own_settings: Option<Settings>,
 }
 
 #[derive(Default)]
@@ -38,8 +41,10 @@ struct Seen {
 pub struct Status {
     pub version: &'static str,
     pub ready: bool,
-    /// Why the node is not ready, refuses to grow, or does not go by its clock.
+    /// Why the node is not ready, refuses to grow, or does not go by its clock or its configuration file.
     pub problem: Option<String>,
+    /// Where this node's configuration file differs from the settings that the cluster goes by.
+    pub settings_differences: Vec<String>,
     /// For how long lists could not be refreshed.
     pub staleness_seconds: f64,
     /// The last log entry that this node has applied.
@@ -64,8 +69,8 @@ pub struct CacheCounts {
 }
 
 impl Health {
-    pub fn new(now: Timestamp) -> Self {
-        Self { is_lost: false.into(), seen: Seen { log_at: now, ..Seen::default() }.into() }
+    pub fn new(now: Timestamp, own_settings: Option<Settings>) -> Self {
+        Self { is_lost: false.into(), seen: Seen { log_at: now, ..Seen::default() }.into(), own_settings }
     }
 
     pub fn log_seen(&self, at: Timestamp) {
@@ -98,22 +103,26 @@ impl Health {
 
 /// Measures the state twice a second, or sooner if it grows fast. If the log is idle, it also gives the
 /// state the passing time in which to drop what has run out.
-pub async fn watch(node: Node, settings: Settings) {
-    let (mut overruled, mut is_off) = (false, false);
+pub async fn watch(node: Node) {
+    let (mut catalog, mut is_off) = (node.catalog(), false);
     loop {
         node.steer_time();
         let Ok(stamp) = node.measure().await else { return };
-        if rises(&mut overruled, *node.catalog().settings() != settings) {
+        let before = std::mem::replace(&mut catalog, node.catalog());
+        if before.settings() != catalog.settings() {
             tracing::warn!(
                 "a node with another configuration has started, and its settings are now in force"
             );
+            log_changes(before.settings(), catalog.settings());
         }
         let problem = node.0.time.problem();
         if rises(&mut is_off, problem.is_some()) {
             tracing::warn!("{}", problem.unwrap_or_default());
         }
         let period = node.catalog().tidy_period();
-        if node.now().floor(period) > stamp.floor(period) {
+        // A load balancer sends nothing to a node whose writes fail, so only its own can show a recovery.
+        let is_failing = node.0.health.seen.lock().append_error.is_some();
+        if is_failing || node.now().floor(period) > stamp.floor(period) {
             // A failure shows in the health of the log.
             node.write([], None).await.ok();
         }
@@ -173,7 +182,7 @@ impl Node {
     /// Whether the node can take writes and refresh its lists, or else why not.
     pub fn readiness(&self) -> Result<()> {
         let (staleness, seen) = (self.staleness(), self.0.health.seen.lock());
-        let problem = match &seen.log_error {
+        let problem = match seen.log_error.as_ref().or(seen.append_error.as_ref()) {
             _ if self.0.closing.is_cancelled() => "the node is shutting down".to_owned(),
             Some(error) => error.message.clone(),
             _ if staleness > STALENESS_MAX => {
@@ -189,16 +198,28 @@ impl Node {
         timeout(WATCH_PERIOD, self.measure()).await.ok();
         let Self(node) = self;
         let (readiness, statistics) = (self.readiness(), node.health.seen.lock().statistics.clone());
-        let append_error = node.health.seen.lock().append_error.clone();
+        let catalog = self.catalog();
+        let differences =
+            node.health.own_settings.iter().flat_map(|own| differences(own, catalog.settings()));
+        let describe =
+            |Difference { name, old, new }| format!("{name} is {old} here and {new} in the cluster");
+        let settings_differences: Vec<_> = differences.map(describe).collect();
+        let overruled = (!settings_differences.is_empty()).then(|| {
+            format!(
+                "this node's configuration differs from the cluster's: {}",
+                settings_differences.join("; ")
+            )
+        });
         Status {
             version: env!("CARGO_PKG_VERSION"),
             ready: readiness.is_ok(),
             problem: readiness
                 .and(self.check_room())
                 .err()
-                .or(append_error)
                 .map(|error| error.message)
-                .or(node.time.problem()),
+                .or(node.time.problem())
+                .or(overruled),
+            settings_differences,
             staleness_seconds: self.staleness().as_seconds(),
             seq: node.engine.published.position.lock().seq,
             checkpoints: node.metrics.checkpoints.get(),

@@ -34,6 +34,8 @@ mod metrics;
 mod offload;
 mod queues;
 mod room;
+mod settings;
+mod startup;
 mod time;
 
 use std::sync::Arc;
@@ -74,11 +76,16 @@ use self::metrics::Metrics;
 use self::queues::QueueMetrics;
 pub use self::queues::{LeaseOptions, QueueStatus, Recipients};
 use self::room::Room;
+pub use self::startup::check_start;
 use self::time::Time;
 
 pub struct Options {
     pub location: Location,
     pub settings: Settings,
+    /// Keeps the settings that are stored, and takes only `has_keys` from those above.
+    pub keep_settings: bool,
+    /// Starts even if that would delete many items, or serve without keys what was served with them.
+    pub force: bool,
     pub limits: Limits,
     pub cache: CacheOptions,
     /// The URL of a Redis that holds titles and `data` for all nodes.
@@ -90,7 +97,8 @@ impl Options {
     /// The defaults, with the data at `location`.
     pub fn new(location: Location) -> Self {
         let (settings, limits, cache) = Default::default();
-        Self { location, settings, limits, cache, redis: None, clock: Clock::system() }
+        let (keep_settings, force) = (false, false);
+        Self { location, settings, keep_settings, force, limits, cache, redis: None, clock: Clock::system() }
     }
 }
 
@@ -129,13 +137,13 @@ impl Node {
 
     /// The same on a store that is open already, which the node will close.
     pub async fn open_on(store: Store, options: Options) -> Result<Self> {
-        let Options { location, settings, mut limits, cache, redis, clock } = options;
         let recover = async {
-            let l2 = match redis {
-                Some(url) => Some(L2::open(&url).await?),
+            let l2 = match &options.redis {
+                Some(url) => Some(L2::open(url).await?),
                 None => None,
             };
-            Ok((l2, log::recover(&store).await.map_err(|error| error.at(location))?))
+            let recovered = startup::recover_and_configure(&store, &options).await;
+            Ok((l2, recovered.map_err(|error| error.at(&options.location))?))
         };
         let (l2, recovered) = match recover.await {
             Ok(recovered) => recovered,
@@ -144,6 +152,7 @@ impl Node {
                 return Err(error);
             }
         };
+        let Options { settings, keep_settings, mut limits, cache, clock, .. } = options;
         let metrics = Metrics::new();
         let (log, inbox) = Log::new();
         let time = Time::new(clock);
@@ -155,7 +164,7 @@ impl Node {
             heads: Heads::default(),
             queue_metrics: QueueMetrics::new(&metrics).into(),
             held_bytes: AtomicUsize::new(0),
-            health: Health::new(time.now()),
+            health: Health::new(time.now(), (!keep_settings).then_some(settings)),
             room: Room::new(&mut limits),
             jobs: Jobs::new(&metrics),
             closing: CancellationToken::new(),
@@ -169,18 +178,13 @@ impl Node {
         node.steer_time();
         tokio::spawn(log::commit(node.clone(), recovered.reader, inbox));
         // Following the log once sets the clock by the database's.
-        if let Err(error) = async {
-            node.sync().await?;
-            node.configure(settings.clone()).await
-        }
-        .await
-        {
+        if let Err(error) = node.sync().await {
             node.close().await;
             return Err(error);
         }
         node.spawn(log::checkpoint_when_due(node.clone()));
         node.spawn(log::squeeze_when_cramped(node.clone()));
-        node.spawn(health::watch(node.clone(), settings));
+        node.spawn(health::watch(node.clone()));
         node.spawn(queues::sweep(node.clone()));
         Ok(node)
     }

@@ -7,7 +7,7 @@ use hotlist_engine::Statistics;
 use hotlist_model::{Code, Duration, Error, Limits, Result, Timestamp};
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{Process, ProcessRefreshKind, ProcessesToUpdate, System};
 use tokio::sync::{Notify, Semaphore};
 
 use crate::Node;
@@ -103,26 +103,28 @@ impl Room {
     }
 }
 
-/// The machine's memory, or the container's or the process's limit if that is less.
+/// The machine's memory, or the limit of the process or of its control groups if that is less.
 fn memory_bytes() -> u64 {
-    let of_machine = System::new().map(|mut system| {
+    let of_machine = System::new().ok().map(|mut system| {
         system.refresh_memory();
         system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
     });
+    let of_cgroups = with_process(Process::cgroup_limits).flatten().map(|limits| limits.total_memory);
     // This limit also counts the addresses that the allocator holds and does not use.
     let of_process = getrlimit(Resource::Data).current.map(|bytes| bytes / 8 * 7);
-    of_machine.into_iter().chain(of_process).min().unwrap_or(u64::MAX)
+    [of_machine, of_cgroups, of_process].into_iter().flatten().min().unwrap_or(u64::MAX)
 }
 
 /// The resident set, or 0 where the system does not tell.
 fn process_bytes() -> u64 {
-    let resident = || {
-        let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
-        let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
-        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
-        system.process(pid).map(sysinfo::Process::memory)
-    };
-    resident().unwrap_or(0)
+    with_process(Process::memory).unwrap_or(0)
+}
+
+fn with_process<T>(read: impl FnOnce(&Process) -> T) -> Option<T> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+    system.process(pid).map(read)
 }
 
 impl Node {

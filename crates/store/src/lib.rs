@@ -61,21 +61,52 @@ impl Store {
         async { Self::start(backend?, None).await }.await.map_err(|error| error.at(location))
     }
 
-    /// Connects to the primary of a PostgreSQL URL, and changes nothing there.
-    pub async fn probe(url: &str) -> Result<()> {
-        postgres::Hosts::parse(url)?.connect().await.map(drop)
+    /// Opens the store only to read it, beside any server that is using it. Gives `None` if there is none.
+    pub async fn open_read_only(location: &Location) -> Result<Option<Store>> {
+        let backend = match location {
+            Location::Directory(path) => {
+                let file = path.join(sqlite::DATABASE_FILE);
+                if !file.try_exists().map_err(sqlite::io_error)? {
+                    return Ok(None);
+                }
+                Backend::File(sqlite::reading(&file).into())
+            }
+            Location::Url(url) => Backend::Postgres(postgres::Hosts::parse(url)?),
+        };
+        let store = Self::new(backend, None);
+        let mut session = store.0.readers.session().await?;
+        if !schema::exists(&mut session).await? {
+            return Ok(None);
+        }
+        schema::check_format(&mut session).await?;
+        drop(session);
+        Ok(Some(store))
     }
 
-    async fn start(backend: Backend, faults: Option<Faults>) -> Result<Store> {
+    /// Waits for as long as the database is down. It does not wait for what only an operator can
+    /// mend, such as a wrong password: opening the store reports that.
+    pub async fn wait_for_database(location: &Location) {
+        if let Location::Url(url) = location
+            && let Ok(hosts) = postgres::Hosts::parse(url)
+        {
+            hosts.wait().await;
+        }
+    }
+
+    fn new(backend: Backend, faults: Option<Faults>) -> Store {
         let backend = Arc::new(backend);
-        let store = Self(Arc::new(Shared {
+        Self(Arc::new(Shared {
             writer: Pool::new(backend.clone(), 1, faults.clone()),
             readers: Pool::new(backend.clone(), READERS, faults),
             backend,
             chore: Mutex::new(()),
             claimant: fastrand::i64(1..),
             runtime: Handle::current(),
-        }));
+        }))
+    }
+
+    async fn start(backend: Backend, faults: Option<Faults>) -> Result<Store> {
+        let store = Self::new(backend, faults);
         if let Err(error) = store.create_or_check().await {
             store.close().await;
             return Err(error);

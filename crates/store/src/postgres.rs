@@ -9,6 +9,7 @@ use sqlx::{ConnectOptions, PgConnection, Row};
 use tokio::time::timeout;
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Longer than the server's own limits below, so that it only ends calls on a dead network.
 pub const CALL_TIME_MAX: Duration = Duration::from_secs(10);
 
@@ -56,9 +57,25 @@ impl Hosts {
         self.current.load(Ordering::Relaxed)
     }
 
-    /// Tries each host once, starting from the last that was the primary.
     pub async fn connect(&self) -> Result<(PgConnection, usize)> {
-        let mut failures = Vec::new();
+        self.try_each().await.map_err(|failure| failure.error)
+    }
+
+    /// Returns once the primary takes a connection, or refuses one for a reason that will not pass.
+    pub async fn wait(&self) {
+        let mut reported = None;
+        while let Err(Failure { error, is_lasting: false }) = self.try_each().await {
+            if reported.as_ref() != Some(&error) {
+                tracing::warn!(%error, "waiting for the database");
+            }
+            reported = Some(error);
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    /// Tries each host once, starting from the last that was the primary.
+    async fn try_each(&self) -> Result<(PgConnection, usize), Failure> {
+        let (mut failures, mut is_lasting) = (Vec::new(), false);
         for (host, options) in
             self.options.iter().enumerate().cycle().skip(self.current()).take(self.options.len())
         {
@@ -68,12 +85,33 @@ impl Hosts {
                     return Ok((connection, host));
                 }
                 Ok(Ok(None)) => "it is a standby".into(),
-                Ok(Err(error)) => error.to_string(),
+                Ok(Err(error)) => {
+                    is_lasting |= is_misconfiguration(&error);
+                    error.to_string()
+                }
                 Err(_) => format!("no answer in {CONNECT_TIME_MAX:?}"),
             };
             failures.push(format!("{}:{}: {failure}", options.get_host(), options.get_port()));
         }
-        Err(Code::Unavailable.error(format_args!("cannot connect to PostgreSQL at {}", failures.join("; "))))
+        let message = format!("cannot connect to PostgreSQL at {}", failures.join("; "));
+        Err(Failure { error: Code::Unavailable.error(message), is_lasting })
+    }
+}
+
+struct Failure {
+    error: Error,
+    is_lasting: bool,
+}
+
+/// A wrong user, password, database name or certificate, as opposed to a server that is down or starting.
+fn is_misconfiguration(error: &sqlx::Error) -> bool {
+    match error {
+        sqlx::Error::Database(error) => {
+            error.code().is_some_and(|code| ["28", "3D", "42"].iter().any(|class| code.starts_with(class)))
+        }
+        sqlx::Error::Io(error) => error.kind() == std::io::ErrorKind::InvalidData,
+        sqlx::Error::Configuration(_) | sqlx::Error::Tls(_) => true,
+        _ => false,
     }
 }
 

@@ -50,6 +50,7 @@ impl Store {
             create(&mut session).await?;
         }
         check_format(&mut session).await?;
+        set_replica_identities(&mut session).await?;
         // The last process to use a directory has gone, and with it its claim and what it staged.
         if !session.is_postgres() {
             session.execute("UPDATE hotlist_store SET claimant = 0").await?;
@@ -76,6 +77,21 @@ pub async fn create(session: &mut Session<'_>) -> Result<()> {
         if session.is_postgres() { ("BIGINT", "BYTEA", POSTGRES) } else { ("INTEGER", "BLOB", SQLITE) };
     let tables = TABLES.replace("{key}", key).replace("{bytes}", bytes);
     session.execute(format!("{tables}{rest} INSERT INTO hotlist_store VALUES ({FORMAT}, 0, 0)")).await?;
+    set_replica_identities(session).await
+}
+
+/// PostgreSQL refuses to update a table that is in a publication and has no replica identity, and these
+/// two have no primary key to serve as one. Altering a table locks it, so that is done only once.
+async fn set_replica_identities(session: &mut Session<'_>) -> Result<()> {
+    for table in ["hotlist_head", "hotlist_store"] {
+        let lacks = format!(
+            "SELECT 1 FROM pg_class
+            WHERE oid = '{table}'::regclass AND relreplident = 'd' AND pg_has_role(relowner, 'USAGE')"
+        );
+        if session.is_postgres() && !session.execute(lacks).await?.is_empty() {
+            session.execute(format!("ALTER TABLE {table} REPLICA IDENTITY FULL")).await?;
+        }
+    }
     Ok(())
 }
 

@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hotlist_engine::{Entry, Outcome, Write};
+use hotlist_engine::{Command, Entry, Outcome, Write};
 use hotlist_model::limits::TRANSACTION_BYTES;
 use hotlist_model::{BlobId, Events, Result};
-use hotlist_store::Append;
+use hotlist_store::{Append, Store};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout_at;
 
@@ -17,7 +17,7 @@ use super::draft::Staging;
 use super::follow::Follower;
 use super::gather::{Gathering, Latest};
 use super::reader::Reader;
-use super::record::{Record, encode_versioned};
+use super::record::{Part, Record, encode_into, encode_versioned};
 use crate::Node;
 use crate::engine::stopped;
 
@@ -137,6 +137,13 @@ pub async fn commit(node: Node, reader: Reader, mut inbox: mpsc::UnboundedReceiv
         waiting.syncs.drain(..).for_each(|reply| drop(reply.send(synced.clone())));
     }
     waiting.closers.into_iter().for_each(|reply| _ = reply.send(()));
+}
+
+/// Appends `command` at the time of the previous entry, so that nothing expires before it is applied.
+pub async fn append_without_time(store: &Store, command: Command) -> Result<()> {
+    let record =
+        Record { idempotency: None, commands: vec![Part::Inline(encode_into(&command, Vec::new()))] };
+    store.append(Append { payload: encode_versioned(&vec![record], 0), ..Append::default() }).await.map(drop)
 }
 
 /// Takes the oldest write, the small ones, and then as many others as fit one transaction.

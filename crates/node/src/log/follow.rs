@@ -101,7 +101,8 @@ impl Follower {
         let node = &self.node.0;
         let cause = "the log no longer goes on from this node's state, so it is loading that afresh";
         node.health.log_lost(Code::Unavailable.error(cause));
-        let recovered = super::recover(&node.store).await?;
+        let mut recovered = super::recover(&node.store).await?;
+        recovered.withdraw_damaged_checkpoints().await;
         node.time.reach(recovered.state.stamp().time());
         node.engine.replace(recovered.state, recovered.reader.position);
         node.checkpoints.restart(recovered.progress);

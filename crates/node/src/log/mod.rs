@@ -13,8 +13,8 @@ mod recover;
 mod reply;
 
 pub use self::checkpoint::{Checkpoints, checkpoint_when_due, squeeze_when_cramped};
-pub use self::commit::{Log, commit};
+pub use self::commit::{Log, append_without_time, commit};
 pub use self::draft::{Draft, Encoded};
 pub use self::gather::GATHERED_BYTES_MAX;
-pub use self::recover::recover;
+pub use self::recover::{Recovered, recover};
 pub use self::reply::Reply;

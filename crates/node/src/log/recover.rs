@@ -1,7 +1,7 @@
 //! Recovery: the newest sound checkpoint, and the log after it.
 
 use hotlist_engine::{Pieces, State};
-use hotlist_model::{Code, Result};
+use hotlist_model::{Code, Error, Result, Timestamp};
 use hotlist_store::{Checkpoint, Position, Store};
 
 use super::checkpoint::Progress;
@@ -13,8 +13,13 @@ pub struct Recovered {
     pub state: State,
     pub reader: Reader,
     pub progress: Progress,
+    /// The database's clock when the log was last read, on PostgreSQL.
+    pub database_time: Option<Timestamp>,
+    /// The checkpoints that were passed over, and why.
+    damaged: Vec<(Checkpoint, Error)>,
 }
 
+/// It only reads the store.
 pub async fn recover(store: &Store) -> Result<Recovered> {
     let mut checkpoints = store.checkpoints().await?;
     // The log is trimmed only behind the older of two checkpoints, so the last resort is its start.
@@ -22,11 +27,7 @@ pub async fn recover(store: &Store) -> Result<Recovered> {
     while damage.len() <= checkpoints.len() {
         match recover_from(store, checkpoints.get(damage.len()).copied()).await {
             Ok(recovered) => {
-                for (&checkpoint, error) in checkpoints.iter().zip(damage) {
-                    tracing::warn!(%error, "recovered from further back");
-                    store.withdraw(checkpoint).await.ok();
-                }
-                return Ok(recovered);
+                return Ok(Recovered { damaged: checkpoints.into_iter().zip(damage).collect(), ..recovered });
             }
             Err(error) if error.code == Code::Damaged => damage.push(error),
             Err(error) => return Err(error),
@@ -51,26 +52,42 @@ async fn recover_from(store: &Store, checkpoint: Option<Checkpoint>) -> Result<R
         (position, end_seq) = (manifest.start, manifest.end.seq);
         progress = Progress { seq: checkpoint.seq, checkpoint_bytes: manifest.bytes(), log_weight: 0 };
     }
+    let reader = Reader { store: store.clone(), position };
+    let recovered =
+        Recovered { state, reader, progress, database_time: None, damaged: Vec::new() }.replay().await?;
+    if recovered.reader.position.seq >= end_seq { Ok(recovered) } else { Err(recovered.broken()) }
+}
 
-    let mut reader = Reader { store: store.clone(), position };
-    let broken = |seq| Code::Damaged.error(format_args!("the log does not go on from entry {seq}"));
-    let mut next = reader.next().await?;
-    loop {
-        let run = next.ok_or_else(|| broken(reader.position.seq))?;
-        progress.log_weight += run.weight;
-        let entries: Vec<_> = run.entries.into_iter().map(|(_, entry)| entry).collect();
-        // The next run is read while this one is applied.
-        let applying = tokio::task::spawn_blocking(move || (state.apply(&entries), state).1);
-        next = if run.reaches_head { None } else { reader.next().await? };
-        state = applying.await.map_err(|_| crate::engine::stopped())?;
-        if run.reaches_head {
-            let whole = reader.position.seq >= end_seq;
-            return if whole {
-                Ok(Recovered { state, reader, progress })
-            } else {
-                Err(broken(reader.position.seq))
-            };
+impl Recovered {
+    /// Applies the rest of the log.
+    pub async fn replay(mut self) -> Result<Self> {
+        let mut next = self.reader.next().await?;
+        loop {
+            let run = next.ok_or_else(|| self.broken())?;
+            self.progress.log_weight += run.weight;
+            self.database_time = run.database_time;
+            let entries: Vec<_> = run.entries.into_iter().map(|(_, entry)| entry).collect();
+            // The next run is read while this one is applied.
+            let mut state = self.state;
+            let applying = tokio::task::spawn_blocking(move || (state.apply(&entries), state).1);
+            next = if run.reaches_head { None } else { self.reader.next().await? };
+            self.state = applying.await.map_err(|_| crate::engine::stopped())?;
+            if run.reaches_head {
+                return Ok(self);
+            }
         }
+    }
+
+    /// Takes them off the list, so that they do not count among the two that are kept.
+    pub async fn withdraw_damaged_checkpoints(&mut self) {
+        for (checkpoint, error) in std::mem::take(&mut self.damaged) {
+            tracing::warn!(%error, "recovered from further back");
+            self.reader.store.withdraw(checkpoint).await.ok();
+        }
+    }
+
+    fn broken(&self) -> Error {
+        Code::Damaged.error(format_args!("the log does not go on from entry {}", self.reader.position.seq))
     }
 }
 
