@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
-use hotlist_testkit::{Hotlist, MariaDb, Postgres};
+use hotlist_testkit::{Flavor, Hotlist, MySql, Postgres};
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor};
 use tokio::runtime::Runtime;
@@ -32,7 +32,7 @@ const COLUMNS: &str = "{ id = 'id', view = 'views', like = 'likes', comment = 'c
 
 fn mysql(bench: &Bench) -> Result<()> {
     let update = "UPDATE post SET views = ?, likes = ?, comments = ?, favorites = ?, score = ? WHERE id = ?";
-    let mariadb = MariaDb::start();
+    let mariadb = MySql::start_with(Flavor::MariaDb, &[]);
     compare(bench, &MYSQL, &mariadb.url(), update)
 }
 

@@ -1,5 +1,6 @@
 //! Where a server is, kept apart from the password that gets into it.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use hotlist_model::{Error, Result};
@@ -25,6 +26,25 @@ impl Address {
             return Err(refuse(&"it has a stray `#` or `@`: percent-encode the password"));
         }
         Ok(Self(url))
+    }
+
+    /// Refuses any parameter but the `known` ones. A driver would ignore it, and with it whatever it
+    /// asks for, such as a check of the server's certificate.
+    pub fn allow_parameters(&self, known: &[&str]) -> Result<()> {
+        let Some((name, _)) = self.0.query_pairs().find(|(name, _)| !known.contains(&&**name)) else {
+            return Ok(());
+        };
+        // What follows a bare `?` in a password looks like a parameter.
+        let shown = match self.0.query().is_some_and(|query| query.contains('@')) {
+            true => "; if the password has a `?`, percent-encode it".into(),
+            false => format!(" {name:?}"),
+        };
+        Err(Error::invalid(format_args!("unknown parameter{shown}; expected one of {}", known.join(", "))))
+    }
+
+    /// The value of the last parameter that has one of `names`.
+    pub fn parameter(&self, names: &[&str]) -> Option<Cow<'_, str>> {
+        self.0.query_pairs().filter(|(name, _)| names.contains(&&**name)).last().map(|(_, value)| value)
     }
 
     /// The whole URL, password included.
@@ -54,5 +74,7 @@ mod tests {
             let error = Address::parse(bad, &["mysql"]).err().expect(bad);
             assert!(!error.message.contains("hunter2"), "{error}");
         }
+        let address = Address::parse("mysql://a:1?hunter2=x@db", &["mysql"]).unwrap();
+        assert!(!address.allow_parameters(&["ssl-mode"]).unwrap_err().message.contains("hunter2"));
     }
 }

@@ -5,11 +5,11 @@
 
 mod address;
 mod database;
-mod patience;
 mod redis;
 mod settings;
 mod sink;
 mod source;
+mod timeout;
 mod web;
 
 use std::collections::BTreeMap;

@@ -5,7 +5,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client};
 
 use crate::address::Address;
-use crate::patience::{CONNECT, REPLY};
+use crate::timeout::{CONNECT, REPLY};
 
 pub const SCHEMES: &[&str] = &["redis", "rediss", "valkey", "valkeys"];
 
@@ -13,6 +13,7 @@ pub struct Redis(Client);
 
 impl Redis {
     pub fn new(address: &Address) -> Result<Self, Error> {
+        address.allow_parameters(&["protocol"])?;
         Client::open(address.expose().as_str()).map(Self).map_err(Error::invalid)
     }
 

@@ -1,10 +1,13 @@
 //! Calls over HTTP.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, RequestBuilder, Response};
+use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
+use url::Url;
 
-use crate::patience::{CONNECT, REPLY};
+use crate::timeout::{CONNECT, REPLY, within};
 
 pub const SCHEMES: &[&str] = &["http", "https"];
 
@@ -37,4 +40,12 @@ pub async fn send(request: RequestBuilder) -> Result<Response> {
         bail!("the answer was {status}: {}", String::from_utf8_lossy(&start[..start.len().min(300)]));
     }
     Ok(response)
+}
+
+/// Opens a connection to the host of `url`, or to the proxy that the client would use, and sends nothing.
+pub async fn reach(url: &Url) -> Result<()> {
+    let proxy = Matcher::from_env().intercept(&url.origin().ascii_serialization().parse()?);
+    let url = proxy.map_or(Ok(url.clone()), |proxy| proxy.uri().to_string().parse())?;
+    let (host, port) = url.host().zip(url.port_or_known_default()).context("no host")?;
+    within(CONNECT, TcpStream::connect(format!("{host}:{port}"))).await.map(drop)
 }

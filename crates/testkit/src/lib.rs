@@ -6,7 +6,7 @@
 mod browser;
 mod client;
 mod hotlist;
-mod mariadb;
+mod mysql;
 mod opensearch;
 mod postgres;
 mod process;
@@ -14,6 +14,7 @@ mod proxy;
 mod rabbitmq;
 mod redis;
 mod server;
+mod shared;
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ use std::time::{Duration, Instant};
 pub use browser::Browser;
 pub use client::{Client, Reply};
 pub use hotlist::{Hotlist, HotlistBuilder};
-pub use mariadb::MariaDb;
+pub use mysql::{Flavor, MySql};
 pub use opensearch::OpenSearch;
 pub use postgres::{PgBouncer, Postgres};
 pub use process::{program, run};

@@ -42,18 +42,17 @@ impl Postgres {
         format!("postgres://postgres@{}/postgres", hosts.join(","))
     }
 
+    /// The command-line client, which ends at the first error.
+    pub fn client(&self) -> Command {
+        let mut command = Command::new(program("psql"));
+        command.args(["-XqAt", "-v", "ON_ERROR_STOP=1", "-d", &self.url()]);
+        command
+    }
+
     /// Runs SQL, and returns its rows as lines with `|` between the columns.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
-        run(Command::new(program("psql")).args([
-            "-XqAt",
-            "-v",
-            "ON_ERROR_STOP=1",
-            "-d",
-            &self.url(),
-            "-c",
-            sql,
-        ]))
+        run(self.client().args(["-c", sql]))
     }
 
     /// Stops it as a crash would, with no checkpoint and no farewell.

@@ -25,12 +25,15 @@ struct State {
     refusing: bool,
     dropped: bool,
     trap: Option<Trap>,
+    garbled: Option<&'static str>,
 }
 
 /// Cuts the first connection whose client sends `text`.
 struct Trap {
     text: &'static str,
     delivered: bool,
+    /// Whether it cuts the other connections too, and refuses new ones.
+    lasting: bool,
 }
 
 struct Link {
@@ -81,12 +84,22 @@ impl Proxy {
 
     /// Cuts the next connection whose client sends `text`, before the server gets it.
     pub fn cut_before(&self, text: &'static str) {
-        self.shared.state().trap = Some(Trap { text, delivered: false });
+        self.shared.state().trap = Some(Trap { text, delivered: false, lasting: false });
     }
 
     /// Lets the server act on the next `text` that a client sends, and cuts off its answer.
     pub fn cut_after(&self, text: &'static str) {
-        self.shared.state().trap = Some(Trap { text, delivered: true });
+        self.shared.state().trap = Some(Trap { text, delivered: true, lasting: false });
+    }
+
+    /// The same, and then [refuses](Self::refuse) connections, so the client cannot ask what happened.
+    pub fn refuse_after(&self, text: &'static str) {
+        self.shared.state().trap = Some(Trap { text, delivered: true, lasting: true });
+    }
+
+    /// Wherever a client sends `text`, turns its first byte into one that is not valid in UTF-8.
+    pub fn garble(&self, text: &'static str) {
+        self.shared.state().garbled = Some(text);
     }
 
     /// Whether a cut is still waiting for its text.
@@ -136,12 +149,18 @@ impl Shared {
         let mut buffer = vec![0; 64 << 10];
         loop {
             let length = from.read(&mut buffer)?;
-            let bytes = &buffer[..length];
+            let bytes = &mut buffer[..length];
             let mut state = self.changed.wait_while(self.state(), |state| state.stalled).unwrap();
-            let sprung = |trap: &mut Trap| {
-                outward && bytes.windows(trap.text.len()).any(|at| at == trap.text.as_bytes())
-            };
-            let trap = state.trap.take_if(sprung);
+            let find = |text: &str| bytes.windows(text.len()).position(|at| outward && at == text.as_bytes());
+            let trap = state.trap.take_if(|trap| find(trap.text).is_some());
+            if let Some(at) = state.garbled.and_then(find) {
+                bytes[at] = 0xff;
+            }
+            if trap.as_ref().is_some_and(|trap| trap.lasting) {
+                state.refusing = true;
+                let links = state.links.iter().filter_map(Weak::upgrade);
+                links.filter(|other| !std::ptr::eq(&**other, link)).for_each(|other| other.cut());
+            }
             drop(state);
             match trap {
                 Some(Trap { delivered: true, .. }) => link.doomed.store(true, Ordering::SeqCst),

@@ -1,6 +1,6 @@
 //! `examples/forum`, and with it the `elasticsearch` sink.
 
-use hotlist_testkit::{Client, Hotlist, MariaDb, OpenSearch, wait_until};
+use hotlist_testkit::{Client, Hotlist, MySql, OpenSearch, wait_until};
 use serde_json::json;
 
 use super::{attempt, failure, job, run};
@@ -14,8 +14,8 @@ fn score(featured: bool, comments: u32, likes: u32, days: u32) -> f64 {
 }
 
 #[track_caller]
-fn assert_scores(mariadb: &MariaDb, search: &Client, id: u32, expected: f64) {
-    let table: f64 = mariadb.sql(&format!("SELECT score FROM post WHERE id = {id}")).parse().unwrap();
+fn assert_scores(mysql: &MySql, search: &Client, id: u32, expected: f64) {
+    let table: f64 = mysql.sql(&format!("SELECT score FROM post WHERE id = {id}")).parse().unwrap();
     let document = &search.get(&format!("/post/_doc/{id}")).ok()["_source"];
     assert!((table - expected).abs() < 1e-9 && document["score"] == table, "{table}, {document}, {expected}");
     assert!(document["title"].is_string());
@@ -23,8 +23,8 @@ fn assert_scores(mariadb: &MariaDb, search: &Client, id: u32, expected: f64) {
 
 #[test]
 fn scores_reach_the_table_and_the_index_through_every_restart() {
-    let (mut mariadb, mut search) = (MariaDb::start(), OpenSearch::start());
-    mariadb.sql(include_str!("../../../examples/forum/schema.sql"));
+    let (mut mysql, mut search) = (MySql::start(), OpenSearch::start());
+    mysql.sql(include_str!("../../../examples/forum/schema.sql"));
     search.put("/post", include_str!("../../../examples/forum/index.json").parse().unwrap()).ok();
     search
         .post_bytes("/post/_bulk", "application/json", include_str!("../../../examples/forum/posts.ndjson"))
@@ -33,7 +33,7 @@ fn scores_reach_the_table_and_the_index_through_every_restart() {
     assert!(CONFIG.contains(r#"cron = "0 0/5 * * * ?""#));
     let builder =
         Hotlist::builder(BINARY).config(&CONFIG.replace(r#"cron = "0 0/5 * * * ?""#, "every = '1h'"));
-    let mut server = builder.env("MYSQL_URL", &mariadb.url()).env("ELASTICSEARCH_URL", search.url()).start();
+    let mut server = builder.env("MYSQL_URL", &mysql.url()).env("ELASTICSEARCH_URL", search.url()).start();
 
     run(&server, "posts");
     let list = |server: &Client, path: &str| ids(&server.get(&format!("/v1/boards/{path}")).ok()).join(" ");
@@ -41,7 +41,7 @@ fn scores_reach_the_table_and_the_index_through_every_restart() {
     assert_eq!(list(&server, "new/items"), "1 4 3 2");
     assert_eq!(list(&server, "new/items?author=7"), "4 2");
     assert_eq!((run(&server, "table"), run(&server, "search")), ([5, 0, 0], [4, 1, 0]));
-    assert_scores(&mariadb, &search, 2, score(true, 18, 60, 1734));
+    assert_scores(&mysql, &search, 2, score(true, 18, 60, 1734));
     assert_eq!(search.get("/post/_doc/5").status, 404, "no document is made");
 
     // A reload that finds nothing new leaves the sinks nothing to do.
@@ -49,7 +49,7 @@ fn scores_reach_the_table_and_the_index_through_every_restart() {
     assert_eq!(run(&server, "search")[0], 0);
 
     search.stop();
-    mariadb.stop();
+    mysql.stop();
     let likes = (0..300).map(|actor| json!({"item": 4, "kind": "like", "actor": actor % 100}));
     server.post("/v1/events", likes.chain([json!({"item": 2, "kind": "comment"})]).collect()).ok();
     assert_eq!(list(&server, "hot/items?fresh=true"), "1 4 3 2");
@@ -58,15 +58,15 @@ fn scores_reach_the_table_and_the_index_through_every_restart() {
         failure(&server, name);
     }
     server.kill();
-    mariadb.restart();
+    mysql.restart();
     search.restart();
     server.restart();
     wait_until("both sinks to catch up", || {
         ["table", "search"].iter().all(|name| job(&server, name)["state"] == "waiting")
     });
-    assert_scores(&mariadb, &search, 4, score(false, 0, 100, 1735));
-    assert_scores(&mariadb, &search, 2, score(true, 19, 60, 1734));
-    assert_eq!(mariadb.sql("SELECT like_count, comment_count FROM post"), "12|0\n60|19\n5|4\n100|0\n0|0");
+    assert_scores(&mysql, &search, 4, score(false, 0, 100, 1735));
+    assert_scores(&mysql, &search, 2, score(true, 19, 60, 1734));
+    assert_eq!(mysql.sql("SELECT like_count, comment_count FROM post"), "12|0\n60|19\n5|4\n100|0\n0|0");
     assert_eq!(search.get("/post/_doc/1").ok()["_version"], 2, "it was indexed, and scored once");
 
     counts_go_into_documents(&search);

@@ -3,7 +3,7 @@
 use hotlist_testkit::{Hotlist, Port, Redis, wait_until};
 use serde_json::json;
 
-use super::{failure, job};
+use super::{assert_check_fails, attempt, failure, job};
 use crate::{BINARY, assert_refused, server};
 
 #[test]
@@ -44,6 +44,70 @@ fn a_wrong_setting_stops_start_up_with_its_line_and_cause() {
             Hotlist::builder(BINARY).config(&sink.replace(right, wrong)).try_start().err().expect(wrong);
         let fits = log.contains(&format!("line {line}: ")) && log.contains(cause);
         assert!(fits && !log.contains("hunter2"), "{wrong}: {log}");
+    }
+}
+
+#[test]
+fn a_url_parameter_that_would_be_ignored_is_refused() {
+    let sql = "type = 'sql', query = 'SELECT 1', every = '1h'";
+    let cases = [
+        (
+            sql,
+            "mysql://127.0.0.1:1/app?sslMode=VERIFY_IDENTITY",
+            r#"parameter "sslMode"; expected one of ssl-mode"#,
+        ),
+        (sql, "mysql://127.0.0.1:1/app?ssl-ca=ca.pem", "add `ssl-mode=verify_identity`"),
+        (sql, "mysql://127.0.0.1:1/app?charset=latin1", "charset=utf8mb4"),
+        (sql, "postgres://127.0.0.1:1/app?ssl=true", r#"parameter "ssl""#),
+        (sql, "postgres://127.0.0.1:1/app?sslmode=require&sslrootcert=ca.pem", "add `sslmode=verify-full`"),
+        ("type = 'rabbitmq', queue = 'q'", "amqps://127.0.0.1:1?verify=verify_peer", r#"parameter "verify""#),
+        ("type = 'redis-list', key = 'k'", "redis://127.0.0.1:1?db=3", r#"parameter "db""#),
+    ];
+    for (keys, url, cause) in cases {
+        assert_check_fails(&format!("sources.in = {{ {keys}, url = '{url}' }}"), cause);
+    }
+}
+
+#[test]
+fn a_quartz_expression_fires_as_in_quartz_or_is_refused_with_the_cause() {
+    let config = |cron| {
+        format!(
+            "sinks.out = {{ type = 'redis', url = 'redis://127.0.0.1:1', board = 'hot', cron = '{cron}' }}"
+        )
+    };
+    let cases = [
+        ("0 0 22-2 1 1 ? 2090", ["01-01T00", "01-01T01", "01-01T02", "01-01T22", "01-01T23"]),
+        ("0 0 0 1 NOV-FEB ? 2090-2091", ["01-01T00", "02-01T00", "11-01T00", "12-01T00", "01-01T00"]),
+        ("0 0 0 L-3 * ? 2090", ["01-28T00", "02-25T00", "03-28T00", "04-27T00", "05-28T00"]),
+        ("0 0 0 ? * L 2090", ["01-07T00", "01-14T00", "01-21T00", "01-28T00", "02-04T00"]),
+    ];
+    for (cron, expected) in cases {
+        let firings = job(&server(&config(cron)), "out")["next_firings"].take();
+        let firings: Vec<_> =
+            firings.as_array().unwrap().iter().map(|at| &at.as_str().unwrap()[5..13]).collect();
+        assert_eq!(firings, expected, "{cron}");
+    }
+    assert_check_fails(&config("0 0 0 31W 3-5 ?"), "APR can lack the day of `31W`");
+    assert_check_fails(&config("0 0 0 L-3W * ?"), "neither `W` nor a list");
+    assert_check_fails(&config("0 0 0 1 * MON"), "`?` for the other");
+}
+
+#[test]
+fn a_sink_with_nothing_to_write_still_fails_while_its_server_is_down() {
+    let closed = Port::reserve();
+    let (at, columns) = (format!("127.0.0.1:{}", closed.number()), "columns = { id = 'id', like = 'n' }");
+    let server = server(&format!(
+        "sinks.mysql = {{ type = 'sql', url = 'mysql://{at}/app', table = 't', every = '1h', {columns} }}
+         sinks.postgres = {{ type = 'sql', url = 'postgres://{at}/app', table = 't', every = '50ms', {columns} }}
+         sinks.search = {{ type = 'elasticsearch', url = 'http://{at}', index = 'i', every = '1h', {columns} }}
+         sinks.hook = {{ type = 'webhook', url = 'http://{at}', board = 'hot', secret = 'c2VjcmV0', every = '1h' }}"
+    ));
+    for name in ["mysql", "postgres", "search", "hook"] {
+        let job = attempt(&server, name);
+        assert!(
+            job["last_success_at"].is_null() && job["error"].as_str().unwrap().contains("refused"),
+            "{job}"
+        );
     }
 }
 

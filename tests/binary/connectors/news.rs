@@ -1,6 +1,6 @@
 //! `examples/news`.
 
-use hotlist_testkit::{Client, Hotlist, MariaDb, Port, Postgres, RabbitMq, Redis, wait_until};
+use hotlist_testkit::{Client, Hotlist, MySql, Port, Postgres, RabbitMq, Redis, wait_until};
 use serde_json::json;
 
 use super::amqp::Queue;
@@ -73,6 +73,10 @@ fn durable_redis() -> Redis {
     Redis::start_with(&["--appendonly", "yes", "--appendfsync", "always"])
 }
 
+fn is_drained(redis: &Redis) -> bool {
+    redis.command(&["EXISTS", "article:behaviour", "article:behaviour:taking"]) == "0"
+}
+
 fn check_lists(server: &Client, database: &dyn Database) {
     let page = |query: &str| server.get(&format!("/v1/boards/news/items?fresh=true&limit=100{query}")).ok();
     assert_eq!([ids(&page("")).len(), ids(&page("&channel=8")).len()], [30, 30]);
@@ -86,19 +90,19 @@ fn check_lists(server: &Client, database: &dyn Database) {
 
 #[test]
 fn the_totals_end_exact_though_hotlist_and_every_server_are_killed_in_mid_flow() {
-    let (mut mariadb, mut redis, mut broker) = (MariaDb::start(), durable_redis(), RabbitMq::start());
-    let (mut app, queue) = (App::new(&mariadb), Queue::declare(broker.url(), "article.behaviour"));
+    let (mut mysql, mut redis, mut broker) = (MySql::start(), durable_redis(), RabbitMq::start());
+    let (mut app, queue) = (App::new(&mysql), Queue::declare(broker.url(), "article.behaviour"));
     // Events are waiting before the first load, and one is for an article that is never loaded.
     app.push(&redis, 1000);
     redis.command(&["RPUSH", "article:behaviour", r#"{"articleId": 5, "type": "VIEWS", "add": 1}"#, "{"]);
-    let mut server = start(&mariadb, &redis, &broker.url());
+    let mut server = start(&mysql, &redis, &broker.url());
 
     for round in 0..7 {
         let messages = app.messages(2000).into_iter().enumerate();
         queue.publish(messages.map(|(n, body)| (Some(format!("{round}-{n}")), body)));
         app.push(&redis, 4000);
         match round {
-            1 => mariadb.restart(),
+            1 => mysql.restart(),
             3 => redis.restart(),
             5 => broker.restart(),
             _ => server.restart(),
@@ -106,13 +110,16 @@ fn the_totals_end_exact_though_hotlist_and_every_server_are_killed_in_mid_flow()
     }
     // The broker may yet deliver again what was counted. This message comes after all of that.
     queue.publish([(None, r#"{"articleId": 2, "type": "COMMENT", "add": 1}"#)]);
-    wait_until("the queue to drain", || mariadb.sql("SELECT comments FROM article WHERE id = 2") == "3");
-    wait_until("the list to drain", || redis.command(&["LLEN", "article:behaviour"]) == "0");
-    run(&server, "counts");
-    assert_eq!(mariadb.sql(TOTALS), app.table());
-    assert_eq!(mariadb.sql("SELECT views FROM article WHERE id = 5"), "7000");
+    wait_until("the queue to drain", || mysql.sql("SELECT comments FROM article WHERE id = 2") == "3");
+    wait_until("the list to drain", || is_drained(&redis));
+    // A load that the restarts made fail may still be waiting for its retry.
+    for name in ["articles", "counts"] {
+        run(&server, name);
+    }
+    assert_eq!(mysql.sql(TOTALS), app.table());
+    assert_eq!(mysql.sql("SELECT views FROM article WHERE id = 5"), "7000");
     assert_eq!(job(&server, "counts")["set_aside"][0]["content"], "5");
-    check_lists(&server, &mariadb);
+    check_lists(&server, &mysql);
 }
 
 #[test]
@@ -124,7 +131,7 @@ fn it_runs_on_postgres_too_and_without_its_broker() {
         app.push(&redis, 4000);
         if round % 2 == 0 { postgres.restart() } else { server.restart() }
     }
-    wait_until("the list to drain", || redis.command(&["LLEN", "article:behaviour"]) == "0");
+    wait_until("the list to drain", || is_drained(&redis));
     for name in ["articles", "counts"] {
         run(&server, name);
     }

@@ -1,4 +1,4 @@
-use hotlist_testkit::{Client, Hotlist, MariaDb, Postgres, Proxy, wait_until};
+use hotlist_testkit::{Client, Flavor, Hotlist, MySql, Postgres, Proxy, wait_until};
 use serde_json::json;
 
 use super::{Database, attempt, failure, job, run};
@@ -22,8 +22,18 @@ fn rows(database: &dyn Database) -> String {
 }
 
 #[test]
+fn mysql() {
+    behaves(&mut MySql::start());
+}
+
+#[test]
 fn mariadb() {
-    behaves(&mut MariaDb::start());
+    let mut mariadb = MySql::start_with(Flavor::MariaDb, &[]);
+    behaves(&mut mariadb);
+    super::sql_tables::only_the_named_columns_change(&mariadb);
+    super::sql_tables::rows_are_locked_in_any_order(&mariadb);
+    mariadb.sql("DROP TABLE post");
+    super::sql_source::reads_mysql(&mariadb);
 }
 
 #[test]
@@ -70,11 +80,10 @@ fn only_changes_are_written(database: &mut dyn Database) {
     assert_eq!(run(&server, "out"), [2, 0, 0], "one row that changed, and one that has appeared");
     assert_eq!(database.sql("SELECT views, score FROM post WHERE id = 7"), "50007|12501.75");
 
-    // With nothing to write, it does not so much as look at the table.
-    database.sql("ALTER TABLE post RENAME TO away");
+    // With nothing to write, it reads no row, and so does not notice these.
+    database.sql("UPDATE post SET views = 0 WHERE id <= 3");
     server.restart();
     assert_eq!(run(&server, "out"), [0; 3]);
-    database.sql("ALTER TABLE away RENAME TO post; UPDATE post SET views = 0 WHERE id <= 3");
     let full = server.post_bytes("/v1/jobs/out/run?full=true&wait=100s", "application/json", "").ok();
     assert_eq!(full["runs"][0]["rows"]["written"], 3);
 
@@ -153,55 +162,55 @@ fn failures_lose_nothing(database: &mut dyn Database) {
 
 #[test]
 fn a_connection_that_breaks_at_any_step_of_a_run_doubles_nothing() {
-    let mariadb = MariaDb::start();
-    let proxy = Proxy::start(mariadb.port());
-    mariadb.sql(&format!("{TABLE} INSERT INTO post VALUES (1, 0, 0)"));
-    let server = server(&sink(&MariaDb::url_at(proxy.port()), ""));
-    let cuts = [Proxy::cut_before, Proxy::cut_after].map(|cut| [(cut, "FOR UPDATE"), (cut, "COMMIT")]);
+    let mysql = MySql::start();
+    let proxy = Proxy::start(mysql.port());
+    mysql.sql(&format!("{TABLE} INSERT INTO post VALUES (1, 0, 0)"));
+    let server = server(&sink(&(MySql::url_at(proxy.port()) + "?ssl-mode=disabled"), ""));
+    let cuts = [Proxy::cut_before, Proxy::cut_after].map(|cut| [(cut, ") FOR UPDATE"), (cut, ";COMMIT")]);
     for ((cut, text), views) in cuts.into_iter().flatten().zip(1..) {
         cut(&proxy, text);
         view(&server, "1", 1);
         attempt(&server, "out");
         assert!(!proxy.is_armed());
         run(&server, "out");
-        assert_eq!(rows(&mariadb), format!("1={views}"));
+        assert_eq!(rows(&mysql), format!("1={views}"));
     }
 }
 
 #[test]
 fn scores_that_follow_the_clock_are_written_only_when_they_move() {
-    let mariadb = MariaDb::start();
-    mariadb.sql(&format!("{TABLE} INSERT INTO post VALUES (1, 0, 0), (2, 0, 0)"));
-    let server = server(&sink(&mariadb.url(), "").replace("view / 4", "if(featured, now, 1)"));
+    let database = Postgres::start();
+    database.sql(&format!("{TABLE} INSERT INTO post VALUES (1, 0, 0), (2, 0, 0)"));
+    let server = server(&sink(&database.url(), "").replace("view / 4", "if(featured, now, 1)"));
     server.post("/v1/items", json!([{"id": 1, "featured": true}, {"id": 2}])).ok();
     assert_eq!(run(&server, "out"), [2, 0, 0]);
-    mariadb.sql("DELETE FROM post WHERE id = 2");
+    database.sql("DELETE FROM post WHERE id = 2");
     assert_eq!(run(&server, "out"), [1, 0, 0], "the row of item 2 is not even looked for");
 }
 
 #[test]
 fn a_frozen_node_loses_its_run_and_writes_nothing_when_it_wakes() {
-    let (mariadb, store) = (MariaDb::start(), Postgres::start());
-    let proxy = Proxy::start(mariadb.port());
-    mariadb.sql(&format!("{TABLE} INSERT INTO post VALUES (1, 0, 0)"));
+    let (database, store) = (Postgres::start(), Postgres::start());
+    let proxy = Proxy::start(database.port());
+    database.sql(&format!("{TABLE} INSERT INTO post VALUES (1, 0, 0)"));
     let node = |url: &str| {
         Hotlist::builder(BINARY).config(&sink(url, "")).args(["--database", &store.url()]).start()
     };
-    let mut frozen = node(&MariaDb::url_at(proxy.port()));
+    let mut frozen = node(&Postgres::url_at(&[proxy.port()]));
     proxy.stall();
     view(&frozen, "1", 1);
     frozen.post_bytes("/v1/jobs/out/run", "application/json", "").ok();
     wait_until("the run to begin", || job(&frozen, "out")["state"] == "running");
     frozen.pause();
 
-    let other = node(&mariadb.url());
+    let other = node(&database.url());
     view(&other, "1", 1);
     wait_until("the other node to take over", || job(&other, "out")["runs"][0]["status"] == "ok");
     proxy.resume();
     frozen.resume();
     wait_until("the frozen run to end", || frozen.log().contains("a newer run has taken over"));
     assert_eq!(
-        (rows(&mariadb), &job(&frozen, "out")["runs"][1]["status"]),
+        (rows(&database), &job(&frozen, "out")["runs"][1]["status"]),
         ("1=2".into(), &json!("interrupted"))
     );
 }

@@ -1,4 +1,4 @@
-use hotlist_testkit::{Client, Hotlist, MariaDb, Postgres, wait_until};
+use hotlist_testkit::{Client, Hotlist, MySql, Postgres, wait_until};
 use serde_json::json;
 
 use super::{Database, failure, job, run};
@@ -24,16 +24,19 @@ fn like(server: &Client, item: u32, delta: i64) {
 }
 
 #[test]
-fn mariadb() {
-    let mariadb = MariaDb::start();
-    mariadb.sql(
+fn mysql() {
+    reads_mysql(&MySql::shared());
+}
+
+pub fn reads_mysql(mysql: &MySql) {
+    mysql.sql(
         "CREATE TABLE typed (id BIGINT UNSIGNED, title TEXT, featured BIT(1), channels TEXT, published_at TIMESTAMP, price DECIMAL(5, 2));
          SET time_zone = '+00:00';
          INSERT INTO typed VALUES (18446744073709551615, '热🔥', 1, 'a|b', '2026-03-01 01:30:00', 9.50)",
     );
-    types_are_read(&mariadb, "SELECT *, price AS `attrs.price` FROM typed");
-    counts_are_taken_once(&mariadb);
-    bad_rows_block_nothing(&mariadb);
+    types_are_read(mysql, "SELECT *, price AS `attrs.price` FROM typed");
+    counts_are_taken_once(mysql);
+    bad_rows_block_nothing(mysql);
 }
 
 #[test]
@@ -58,6 +61,32 @@ fn postgres() {
     let rows = "SELECT n AS id, now() - n * interval '1 day' AS published_at, n = 9 AS pinned FROM generate_series(1, 9) n";
     let server = loaded(&format!("retention = '60h'\n{}", source(&postgres, rows)));
     assert_eq!(crate::ids(&server.get("/v1/boards/new/items").ok()), ["9", "1", "2"]);
+}
+
+#[test]
+fn an_array_of_any_type_is_a_list() {
+    let postgres = Postgres::start();
+    postgres.sql("CREATE TYPE topic AS ENUM ('tech', 'news'); CREATE EXTENSION citext; CREATE DOMAIN tag AS text; CREATE DOMAIN tags AS topic[]");
+    let rows = ["topic[]", "citext[]", "tag[]", "tags"]
+        .map(|r#type| format!("SELECT 1 AS id, '{{tech,news}}'::{type} AS channels"));
+    for query in rows {
+        let server = loaded(&source(&postgres, &query));
+        assert_eq!(server.get("/v1/items/1").ok()["channels"], json!(["tech", "news"]), "{query}");
+    }
+    let nested = loaded(&source(&postgres, "SELECT 1 AS id, '{{a},{b}}'::text[] AS channels"));
+    assert!(failure(&nested, "in").contains("one dimension"));
+}
+
+#[test]
+fn a_set_is_a_list() {
+    let mysql = MySql::shared();
+    mysql.sql("CREATE TABLE sets (id INT, channels SET('tech', 'news'), title CHAR(9)); INSERT INTO sets VALUES (1, 'tech,news', 'a,b')");
+    let server = loaded(&source(&*mysql, "SELECT * FROM sets ORDER BY title"));
+    let item = server.get("/v1/items/1").ok();
+    assert_eq!(json!([item["channels"], item["title"]]), json!([["tech", "news"], "a,b"]));
+    mysql.sql("UPDATE sets SET channels = ''");
+    run(&server, "in");
+    assert_eq!(server.get("/v1/items/1").ok()["channels"], json!([]));
 }
 
 fn types_are_read(database: &dyn Database, query: &str) {
@@ -115,6 +144,7 @@ fn bad_rows_block_nothing(database: &dyn Database) {
     let faults = [
         ("SELECT 1 AS di", "a column \"id\""),
         ("SELECT '' AS id", "no row could be read"),
+        ("SELECT 1 AS id, 'a' AS title; SELECT 2 AS id", "one select"),
         ("DELETE FROM post", "only"),
     ];
     for (query, cause) in faults {

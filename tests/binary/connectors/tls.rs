@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hotlist_testkit::{Home, Hotlist, MariaDb, Port, Postgres, RabbitMq, Redis};
+use hotlist_testkit::{Flavor, Home, Hotlist, MySql, Port, Postgres, RabbitMq, Redis};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -38,7 +38,10 @@ fn connectors_speak_tls_and_check_the_certificate() {
         "--tls-port {redis_port} --tls-cert-file {certificate} --tls-key-file {key} --tls-auth-clients no"
     );
     let redis = Redis::start_with(&redis_tls.split(' ').collect::<Vec<_>>());
-    let mariadb = MariaDb::start_with(&[&format!("--ssl-cert={certificate}"), &format!("--ssl-key={key}")]);
+    let mysql = MySql::start_with(
+        Flavor::MySql9,
+        &[&format!("--ssl-cert={certificate}"), &format!("--ssl-key={key}")],
+    );
     let mut postgres = Postgres::start();
     for (setting, value) in [("ssl_cert_file", &*certificate), ("ssl_key_file", &key), ("ssl", "on")] {
         postgres.sql(&format!("ALTER SYSTEM SET {setting} = '{value}'"));
@@ -62,7 +65,7 @@ fn connectors_speak_tls_and_check_the_certificate() {
          sources.mysql = {{ type = 'sql', url = '{}?ssl-mode=verify_identity', query = 'SELECT 1 AS id', every = '1h' }}
          sources.postgres = {{ type = 'sql', url = '{}?sslmode=verify-full', query = 'SELECT 2 AS id', every = '1h' }}
          sinks.hook = {{ type = 'webhook', url = 'https://127.0.0.1:{}', board = 'new', secret = 'c2VjcmV0', every = '1h' }}",
-        mariadb.url(),
+        mysql.url(),
         postgres.url(),
         receiver.port
     );

@@ -1,14 +1,18 @@
 //! The `elasticsearch` sink: scores and totals into the documents of an index. It suits OpenSearch too.
+//!
+//! A partial update rebuilds the whole document from its `_source`, and so erases any field that the
+//! index leaves out of that. Each run therefore starts by reading the mapping, and refuses such an index.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hotlist_model::{Error, OwnedId};
 use hotlist_node::jobs::{Changed, Run};
+use reqwest::RequestBuilder;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -40,6 +44,13 @@ pub fn configure(settings: &Settings, names: &Names) -> Result<Connector, Mistak
 }
 
 impl SearchSink {
+    async fn send<T: DeserializeOwned>(&self, mut request: RequestBuilder) -> anyhow::Result<T> {
+        if let Some(key) = &self.api_key {
+            request = request.header(AUTHORIZATION, key);
+        }
+        Ok(web::send(request).await?.json().await.map_err(reqwest::Error::without_url)?)
+    }
+
     async fn post<T: DeserializeOwned>(
         &self,
         action: &str,
@@ -47,12 +58,25 @@ impl SearchSink {
         content_type: &str,
         body: String,
     ) -> anyhow::Result<T> {
-        let mut request = web::client().await?.post(below(&self.index, action)).query(&[query]);
-        if let Some(key) = &self.api_key {
-            request = request.header(AUTHORIZATION, key);
+        let request = web::client().await?.post(below(&self.index, action)).query(&[query]);
+        self.send(request.header(CONTENT_TYPE, content_type).body(body)).await
+    }
+
+    /// Fails unless the index keeps every field in `_source`. An alias may name another index at any time.
+    async fn check_mapping(&self) -> anyhow::Result<()> {
+        let request = web::client().await?.get(below(&self.index, "_mapping"));
+        let indexes = self.send(request.query(&[("filter_path", "*.mappings._source")])).await;
+        let indexes: HashMap<String, Value> = indexes.context("reading the index's mapping")?;
+        for (name, index) in indexes {
+            let source = &index["mappings"]["_source"];
+            let filters = |list: &str| source[list].as_array().is_some_and(|fields| !fields.is_empty());
+            ensure!(
+                source["enabled"] != false && !filters("excludes") && !filters("includes"),
+                "the index {name:?} leaves fields out of `_source` ({source}), and an update would erase \
+                 them: use an index that keeps all of `_source`"
+            );
         }
-        let response = web::send(request.header(CONTENT_TYPE, content_type).body(body)).await?;
-        Ok(response.json().await.map_err(reqwest::Error::without_url)?)
+        Ok(())
     }
 
     /// One document for each id, found or not.
@@ -64,7 +88,7 @@ impl SearchSink {
         let fields = ("_source_includes", &*self.rows.columns.names.join(","));
         let Reply { docs } =
             self.post("_mget", fields, "application/json", json!({ "ids": ids }).to_string()).await?;
-        anyhow::ensure!(docs.len() == ids.len(), "asked for {} documents, and got {}", ids.len(), docs.len());
+        ensure!(docs.len() == ids.len(), "asked for {} documents, and got {}", ids.len(), docs.len());
         // A missing index or a lost shard is no error of the request as a whole.
         match docs.iter().find_map(|document| document.error.as_ref()) {
             Some(cause) => Err(cause.error()),
@@ -120,11 +144,19 @@ impl Cause {
 
 impl Timed for SearchSink {
     fn check(&self) -> BoxFuture<'_, anyhow::Result<()>> {
-        async { self.get(vec![&OwnedId::from(0)]).await.map(drop) }.boxed()
+        async {
+            self.check_mapping().await?;
+            self.get(vec![&OwnedId::from(0)]).await.map(drop)
+        }
+        .boxed()
     }
 
     fn run<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, anyhow::Result<()>> {
-        async { self.rows.write(run, &mut [Index { sink: self, read: HashMap::new() }]).await }.boxed()
+        async {
+            self.check_mapping().await?;
+            self.rows.write(run, &mut [Index { sink: self, read: HashMap::new() }]).await
+        }
+        .boxed()
     }
 }
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use hotlist_model::OwnedId;
+use hotlist_model::limits::ID_BYTES_MAX;
 use hotlist_node::Row;
 use hotlist_node::jobs::Run;
 use redis::aio::MultiplexedConnection;
@@ -38,7 +39,11 @@ pub fn configure(settings: &Settings, names: &Names) -> Result<Connector, Mistak
 
 impl Timed for PageSink {
     fn check(&self) -> BoxFuture<'_, Result<()>> {
-        async { Ok(redis::cmd("PING").exec_async(&mut self.redis.connect().await?).await?) }.boxed()
+        // It fails as a write would on a replica, or for a user with no right to the key. `XX` lets it
+        // only replace a key, and no page has this one, which is too long for a channel.
+        let mut write = redis::cmd("SET");
+        write.arg((format!("{}{}", self.prefix, "-".repeat(ID_BYTES_MAX + 1)), "", "XX"));
+        async move { Ok(write.exec_async(&mut self.redis.connect().await?).await?) }.boxed()
     }
 
     fn run<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, Result<()>> {

@@ -78,7 +78,7 @@ impl Rows {
     }
 
     /// Writes what has changed since the last run. Each of `tables` is a connection to the same
-    /// target, and is left untouched unless there are enough changes to need it.
+    /// target, and is not used unless there are enough changes to need it.
     pub async fn write(&self, run: &Run, tables: &mut [impl Table]) -> Result<()> {
         let Columns { kinds, board, overwrite, .. } = &self.columns;
         let export = Export::new(&run.node().catalog(), &self.identity, kinds, board.as_deref())?;

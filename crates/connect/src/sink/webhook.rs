@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use futures_util::FutureExt;
@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
 
-use crate::patience::{CONNECT, within};
 use crate::settings::TIMER;
 use crate::{Connector, Mistake, Names, Settings, Timed, web};
 
@@ -59,19 +58,16 @@ struct Told {
 impl Timed for Webhook {
     /// Any request might be acted on, so this only opens a connection.
     fn check(&self) -> BoxFuture<'_, Result<()>> {
-        async {
-            let (host, port) = self.url.host().zip(self.url.port_or_known_default()).context("no host")?;
-            within(CONNECT, tokio::net::TcpStream::connect(format!("{host}:{port}"))).await.map(drop)
-        }
-        .boxed()
+        web::reach(&self.url).boxed()
     }
 
     fn run<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, Result<()>> {
         async {
             let mut told: Told = run.recall();
-            self.send(run, &mut told).await?;
+            let repeated = self.send(run, &mut told).await?;
             self.compose(run, &mut told).await?;
-            self.send(run, &mut told).await
+            // A run with nothing to post must still show whether the receiver can be reached.
+            if self.send(run, &mut told).await? || repeated { Ok(()) } else { self.check().await }
         }
         .boxed()
     }
@@ -99,8 +95,9 @@ impl Webhook {
         Ok(())
     }
 
-    async fn send(&self, run: &Run, told: &mut Told) -> Result<()> {
-        let Some((id, body)) = told.unsent.take() else { return Ok(()) };
+    /// Posts the unsent message, and says whether there was one.
+    async fn send(&self, run: &Run, told: &mut Told) -> Result<bool> {
+        let Some((id, body)) = told.unsent.take() else { return Ok(false) };
         run.confirm().await?;
         let seconds = run.node().now().0 / 1000;
         let request = (web::client().await?.post(self.url.clone()))
@@ -111,7 +108,7 @@ impl Webhook {
         web::send(request.body(body)).await?;
         run.remember(told);
         run.count(1, 0);
-        Ok(())
+        Ok(true)
     }
 }
 

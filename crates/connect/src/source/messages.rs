@@ -7,6 +7,8 @@ use hotlist_model::{Events, Result};
 use hotlist_node::Node;
 use hotlist_node::jobs::{Haul, Intake, Unreadable};
 
+use super::envelope;
+
 /// What is added to the name of a queue or list for the one that takes its unreadable messages.
 pub const SET_ASIDE: &str = "set-aside";
 
@@ -35,7 +37,8 @@ struct Sorted {
 impl Sorted {
     /// Messages are read many at a time, and a run that holds a bad one is cut down until it is found.
     fn add(&mut self, decoder: Decoder, messages: &[impl AsRef<[u8]>]) {
-        match (decoder.event_messages(messages), messages) {
+        let documents: Vec<_> = messages.iter().map(|message| envelope::open(message.as_ref())).collect();
+        match (decoder.event_messages(&documents), messages) {
             (Ok(events), _) if self.good == 0 => (self.events, self.good) = (events, messages.len()),
             (Ok(events), _) => {
                 events.iter().for_each(|event| self.events.push(event));

@@ -1,5 +1,6 @@
 //! Sources. They tell a server that they have a message only once it is on disk.
 
+mod envelope;
 mod messages;
 pub mod rabbitmq;
 pub mod redis_list;

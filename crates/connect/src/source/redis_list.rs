@@ -1,9 +1,14 @@
-//! The `redis-list` source: events from the head of a list, exactly once.
+//! The `redis-list` source: events from a list, exactly once.
 //!
-//! Messages are read where they lie, and trimmed off only when they are on disk. A hash beside the
-//! list counts how many were ever trimmed, which gives each message a number. The log takes a
-//! stretch of numbers together with its events, and only if it follows the last. So a crash before
-//! the trim, or a second node reading the same messages, counts nothing twice.
+//! The source renames the producers' list to a private key and drains that, so it does not matter at
+//! which end they push. Messages are read where they lie, and trimmed off only when they are on disk.
+//! A hash beside the list counts how many were ever trimmed, which gives each message a number. The
+//! log takes a stretch of numbers together with its events, and only if it follows the last. So a
+//! crash before the trim, or a second node reading the same messages, counts nothing twice.
+//!
+//! All of this must work when Redis is at `maxmemory`, since the list may be what has filled it.
+//! Redis then refuses `MULTI`, and lets a script add data only after it has run a command that
+//! removes some. So reads use no transaction, and each script starts with such a command.
 
 use std::ops::BitXor;
 use std::sync::Arc;
@@ -17,6 +22,7 @@ use futures_util::future::BoxFuture;
 use hotlist_formats::Mapping;
 use hotlist_node::jobs::{Haul, Intake, Place, Proof, Unreadable};
 use rapidhash::v3::{RapidSecrets, rapidhash_v3_seeded};
+use redis::ToRedisArgs;
 use redis::aio::MultiplexedConnection;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -35,26 +41,55 @@ const POLL: Duration = Duration::from_millis(50);
 /// A node that loses a batch to another leaves the list to it for a while.
 const YIELD: Duration = Duration::from_secs(1);
 
-/// Trims the list up to message `ARGV[2]`, once. The trim comes first, since a full server lets a
-/// script go on only after it has written.
-const TRIM: &str = "
-local place = redis.call('HMGET', KEYS[2], 'epoch', 'taken')
-local count = ARGV[2] - (place[2] or 0)
-if place[1] == ARGV[1] and count > 0 then
-  redis.call('LTRIM', KEYS[1], count, -1)
-  redis.call('HSET', KEYS[2], 'taken', ARGV[2])
-  for i = 3, #ARGV do redis.call('RPUSH', KEYS[3], ARGV[i]) end
+/// Every script starts with these names for its keys.
+const KEYS: &str = "local list, taking, counter, set_aside = unpack(KEYS)";
+
+/// Changes nothing, but fails on a replica, a key of another type, or a command that the user may not
+/// run. A script that failed halfway would not be undone. Before Redis 7 there is no way to ask.
+const CHECK: &str = "
+redis.call('LTRIM', taking, 0, -1)
+redis.call('LLEN', list)
+redis.call('LLEN', set_aside)
+for _, command in ipairs({{'RENAME', list, taking}, {'PERSIST', taking}, {'HDEL', counter, 'epoch'},
+    {'HSET', counter, 'taken', '0'}, {'RPUSH', set_aside, ''}}) do
+  if redis.acl_check_cmd and not redis.acl_check_cmd(unpack(command)) then
+    return redis.error_reply('NOPERM this user may not run ' .. command[1])
+  end
 end";
 
-/// Starts a new numbering, unless another node has since the old one was read.
+/// Takes over what the producers have pushed, if the last such list is used up. An expiry that they
+/// set would move with the list.
+const TAKE_OVER: &str = "
+if redis.call('LLEN', taking) == 0 and redis.call('LLEN', list) > 0 then
+  redis.call('RENAME', list, taking)
+  redis.call('PERSIST', taking)
+end";
+
+/// Trims the private list up to message `ARGV[2]` of epoch `ARGV[1]`, once, and sets the other
+/// arguments aside. If their key cannot take them, `LLEN` fails before anything is trimmed.
+const TRIM: &str = "
+local place = redis.call('HMGET', counter, 'epoch', 'taken')
+local count = ARGV[2] - (place[2] or 0)
+if place[1] == ARGV[1] and count > 0 then
+  redis.call('LLEN', set_aside)
+  redis.call('LTRIM', taking, count, -1)
+  redis.call('HSET', counter, 'taken', ARGV[2])
+  for i = 3, #ARGV do redis.call('RPUSH', set_aside, ARGV[i]) end
+end";
+
+/// Starts the numbering `ARGV[2]`, unless another node has replaced `ARGV[1]` since it was read.
 const RENUMBER: &str = "
-if (redis.call('HGET', KEYS[1], 'epoch') or '0') == ARGV[1] then
-  redis.call('HSET', KEYS[1], 'epoch', ARGV[2], 'taken', 0)
+if (redis.call('HGET', counter, 'epoch') or '0') == ARGV[1] then
+  redis.call('HDEL', counter, 'epoch')
+  redis.call('HSET', counter, 'epoch', ARGV[2], 'taken', 0)
 end";
 
 struct ListSource {
     redis: Redis,
+    /// The producers' list.
     list: String,
+    /// The private list that is being drained.
+    taking: String,
     counter: String,
     set_aside: String,
     mapping: Option<Arc<Mapping>>,
@@ -64,8 +99,9 @@ pub fn configure(settings: &Settings, names: &Names) -> Result<Connector, Mistak
     settings.allow(&[&["key", "mapping"]])?;
     let (address, redis) = settings.url(crate::redis::SCHEMES, Redis::new)?;
     let (list, mapping) = (settings.name("key")?, settings.optional("mapping", |name| names.mapping(name))?);
-    let (counter, set_aside) = (format!("{list}:taken"), format!("{list}:{SET_ASIDE}"));
-    let source = ListSource { redis, list, counter, set_aside, mapping };
+    let [taking, counter, set_aside] =
+        ["taking", "taken", SET_ASIDE].map(|suffix| format!("{list}:{suffix}"));
+    let source = ListSource { redis, list, taking, counter, set_aside, mapping };
     Ok(Connector::Consumer(address, Arc::new(source)))
 }
 
@@ -89,7 +125,9 @@ impl Consumer for ListSource {
 impl ListSource {
     async fn reader(&self) -> Result<Reader<'_>> {
         let (connection, batch_size) = (self.redis.connect().await?, AtomicUsize::new(16));
-        Ok(Reader { source: self, connection, batch_size })
+        let reader = Reader { source: self, connection, batch_size };
+        reader.run(CHECK, &[""; 0]).await?;
+        Ok(reader)
     }
 }
 
@@ -109,9 +147,10 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Takes messages until there are none, or another node comes between.
+    /// Takes messages until the private list is empty, or another node comes between.
     async fn drain(&self, intake: &Intake) -> Result<()> {
         let last = intake.place().await?;
+        self.run(TAKE_OVER, &[""; 0]).await?;
         let first = self.read(0, self.batch_size.load(Relaxed)).await?;
         if first.place.epoch == last.epoch && first.place.from < last.to {
             return self.recover(intake, last, first.place.from).await;
@@ -199,12 +238,21 @@ impl Reader<'_> {
     }
 
     async fn read(&self, skip: usize, count: usize) -> Result<Batch> {
-        let ListSource { list, counter, .. } = self.source;
-        let mut read = redis::pipe();
-        read.atomic().hmget(counter, &["epoch", "taken"]).cmd("LRANGE").arg((list, skip, skip + count - 1));
-        let reply = read.query_async(&mut self.connection.clone()).await;
-        let ([epoch, taken], messages): ([Option<u64>; 2], Vec<Vec<u8>>) =
-            reply.with_context(|| format!("reading {list:?}"))?;
+        let ListSource { taking, counter, .. } = self.source;
+        let (mut read, fields) = (redis::pipe(), &["epoch", "taken"]);
+        read.hmget(counter, fields)
+            .cmd("LRANGE")
+            .arg((taking, skip, skip + count - 1))
+            .hmget(counter, fields);
+        let ([epoch, taken], messages) = loop {
+            let reply = read.query_async(&mut self.connection.clone()).await;
+            let (before, messages, after): ([Option<u64>; 2], Vec<Vec<u8>>, [Option<u64>; 2]) =
+                reply.with_context(|| format!("reading {taking:?}"))?;
+            // They differ if another node trimmed the list between these commands.
+            if before == after {
+                break (before, messages);
+            }
+        };
 
         let bytes: usize = messages.iter().map(Vec::len).sum();
         if let Some(size) = bytes.checked_div(messages.len()) {
@@ -220,15 +268,19 @@ impl Reader<'_> {
     }
 
     async fn trim(&self, place: Place, bad: &[Unreadable]) -> Result<()> {
-        let ListSource { list, counter, set_aside, .. } = self.source;
-        let mut trim = redis::cmd("EVAL");
-        trim.arg((TRIM, 3, list, counter, set_aside, place.epoch, place.to));
-        bad.iter().for_each(|message| _ = trim.arg(&message.body));
-        Ok(trim.exec_async(&mut self.connection.clone()).await?)
+        let bad: Vec<_> = bad.iter().map(|message| &message.body[..]).collect();
+        self.run(TRIM, (place.epoch, place.to, bad)).await
     }
 
     async fn renumber(&self, old: u64) -> Result<()> {
-        let arguments = (RENUMBER, 1, &self.source.counter, old, fastrand::u64(1..));
-        Ok(redis::cmd("EVAL").arg(arguments).exec_async(&mut self.connection.clone()).await?)
+        self.run(RENUMBER, (old, fastrand::u64(1..))).await
+    }
+
+    async fn run(&self, script: &str, arguments: impl ToRedisArgs) -> Result<()> {
+        let ListSource { list, taking, counter, set_aside, .. } = self.source;
+        let mut eval = redis::cmd("EVAL");
+        eval.arg((format!("{KEYS}{script}"), 4, list, taking, counter, set_aside)).arg(arguments);
+        let reply = eval.exec_async(&mut self.connection.clone()).await;
+        reply.with_context(|| format!("running a script on {list:?} and the keys beside it"))
     }
 }

@@ -1,16 +1,17 @@
 //! The `sql` source: items from a query of MySQL or PostgreSQL.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryStreamExt};
 use hotlist_formats::{Decoder, Mapping};
 use hotlist_model::{Duration, Error, ItemPatch};
 use hotlist_node::jobs::{Run, Timer};
 
-use crate::database::{self, Database, Row, Session, offset_text};
+use crate::database::{self, Database, Notation, Row, Session, offset_text};
 use crate::settings::TIMER;
 use crate::{Connector, Mistake, Names, Settings, Timed};
 
@@ -41,7 +42,7 @@ impl Timed for SqlSource {
         async {
             let mut session = self.open(&offset_text(Duration::ZERO)).await?;
             session.run(format!("EXPLAIN {}", self.query)).await?;
-            session.close().await;
+            close(session).await;
             Ok(())
         }
         .boxed()
@@ -67,20 +68,34 @@ impl SqlSource {
         Ok(session)
     }
 
+    /// PostgreSQL's numbers for its types of array. An enum, a domain or an extension adds one, and the
+    /// driver knows only those that are built in.
+    async fn array_types(&self, session: &mut Session) -> Result<HashSet<u32>> {
+        let rows = match self.database {
+            Database::MySql(_) => Vec::new(),
+            // Every table has a composite type, and no field takes a list of those.
+            Database::Postgres(_) => {
+                session.run("SELECT typarray FROM pg_catalog.pg_type WHERE typtype <> 'c'").await?
+            }
+        };
+        Ok(rows.iter().filter_map(|row| row.text(0).ok()??.parse().ok()).collect())
+    }
+
     async fn load(&self, run: &Run) -> Result<()> {
         let node = run.node();
         let offset =
             offset_text(node.catalog().timezone().map_or(Duration::ZERO, |zone| zone.offset(node.now())));
         let mut session = self.open(&offset).await?;
+        let array_types = self.array_types(&mut session).await?;
         run.reported().iter().for_each(|row| run.retract(row));
 
         let mut rows = session.stream(self.query.clone());
-        let mut reader = Reader { run, offset: &offset, rows: 0, good: 0, first_error: None };
+        let mut reader = Reader { run, offset: &offset, array_types, rows: 0, good: 0, first_error: None };
         loop {
             let (mut batch, mut bytes) = (Vec::new(), 0);
             while batch.len() < BATCH_ROWS && bytes < BATCH_BYTES {
                 let Some(row) = rows.try_next().await? else { break };
-                bytes += row.bytes();
+                bytes += row.size();
                 batch.push(row);
             }
             if batch.is_empty() {
@@ -90,7 +105,7 @@ impl SqlSource {
             run.load(&self.database.identity(), items).await?;
         }
         drop(rows);
-        session.close().await;
+        close(session).await;
         match reader.first_error.filter(|_| reader.good == 0) {
             Some(error) => Err(error.at("no row could be read").into()),
             None => Ok(()),
@@ -98,10 +113,17 @@ impl SqlSource {
     }
 }
 
+/// Ends the transaction first. A pooler would otherwise throw its own connection away.
+async fn close(mut session: Session) {
+    session.run("ROLLBACK").await.ok();
+    session.close().await;
+}
+
 /// Makes items of rows, and sets aside those that it cannot.
 struct Reader<'a> {
     run: &'a Run,
     offset: &'a str,
+    array_types: HashSet<u32>,
     rows: usize,
     good: usize,
     first_error: Option<Error>,
@@ -110,10 +132,21 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn read(&mut self, decoder: Decoder, rows: &[Row]) -> Result<Vec<ItemPatch>> {
         let (names, offset, first) = (rows[0].names(), self.offset, self.rows + 1);
+        ensure!(
+            rows.iter().all(|row| row.names() == names),
+            "expected one SELECT, but the query has several"
+        );
+        let notations: Vec<Notation> =
+            (0..names.len()).map(|column| rows[0].notation(column, &self.array_types)).collect();
         // With no rows, only a fault of the columns themselves can show.
         decoder.item_rows::<&str>(&names, [[None; 0]; 0], first)?;
         let decode = |rows: &[Row], first: usize| {
-            let cells = |row| (0..names.len()).map(|column| Row::cell(row, column, offset)).collect();
+            let cells = |row| {
+                (0..)
+                    .zip(&notations)
+                    .map(|(column, &notation)| Row::cell(row, column, notation, offset))
+                    .collect()
+            };
             let cells: sqlx::Result<Vec<Vec<Option<Cow<str>>>>> = rows.iter().map(cells).collect();
             decoder.item_rows(
                 &names,

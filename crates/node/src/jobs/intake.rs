@@ -44,6 +44,8 @@ pub(super) struct Link {
     /// The attempts that have failed since one last worked.
     pub failures: u32,
     pub rows: Tally,
+    /// A fault that lasts although messages are being taken.
+    problem: Option<String>,
 }
 
 impl Node {
@@ -55,10 +57,8 @@ impl Node {
         let (intake, closing) = (Intake(self.add_job(job, None)), self.0.closing.clone());
         let attempts = async move {
             while let Err(error) = consume(intake.clone()).await {
-                let backoff = intake.failed(shorten(&error));
-                tokio::select! {
-                    () = intake.closing() => break,
-                    () = tokio::time::sleep(backoff.into()) => {}
+                if !intake.back_off(&error).await {
+                    break;
                 }
             }
         };
@@ -85,20 +85,48 @@ impl Intake {
         self.node().0.closing.is_cancelled()
     }
 
-    /// Says how long to wait before the next attempt.
-    fn failed(&self, error: String) -> Duration {
+    /// Reports a failure, and waits the longer the more there have been in a row. Says whether to try
+    /// again, which is false if the node is closing.
+    pub async fn back_off(&self, error: &str) -> bool {
+        let failures = self.failed(shorten(error));
+        tokio::select! {
+            () = self.closing() => false,
+            () = tokio::time::sleep(super::backoff(BACKOFF, failures).into()) => true,
+        }
+    }
+
+    /// Gives the number of failures in a row.
+    fn failed(&self, error: String) -> u32 {
         self.0.count_end(&Err(error.clone()));
         self.0.show_health(true, None);
         let link = &mut *self.0.entry.link.lock();
         (link.connected, link.error, link.failures) = (false, Some(error), link.failures.saturating_add(1));
-        super::backoff(BACKOFF, link.failures)
+        link.failures
     }
 
-    /// Says that all is well: messages were taken, or there are none.
+    /// Says that messages were taken, or that there are none.
     pub fn working(&self) {
         let link = &mut *self.0.entry.link.lock();
-        (link.connected, link.error, link.failures) = (true, None, 0);
-        self.0.show_health(false, Some(self.node().now()));
+        (link.connected, link.error, link.failures) =
+            (true, link.problem.clone(), link.problem.is_some().into());
+        self.0.show_health(link.problem.is_some(), Some(self.node().now()));
+    }
+
+    /// Shows the job as failing even while it is [working](Self::working), until this is given `None`.
+    pub fn set_problem(&self, problem: Option<String>) {
+        let problem = problem.as_deref().map(shorten);
+        let old = std::mem::replace(&mut self.0.entry.link.lock().problem, problem.clone());
+        match problem {
+            _ if problem == old => {}
+            Some(problem) => _ = self.failed(problem),
+            None => self.working(),
+        }
+    }
+
+    /// Fails unless the log would take events now. Only a write can show that.
+    pub async fn check_writable(&self) -> Result<()> {
+        self.node().check_room()?;
+        self.0.log(Step::Define).await.map(drop)
     }
 
     /// The last stretch of a list that was counted.
@@ -118,7 +146,8 @@ impl Intake {
     }
 
     /// Counts the events of `haul`, and gives back its unreadable messages, which it has recorded.
-    /// Gives `None`, having done nothing, if `proof` does not hold.
+    /// Gives `None`, having done nothing, if `proof` does not hold. After an error the events may
+    /// have been counted all the same, and `proof` then no longer holds.
     pub async fn take(&self, proof: Proof, haul: Haul) -> Result<Option<Vec<Unreadable>>> {
         let Haul { events, good, bad } = haul;
         let shown = bad[bad.len().saturating_sub(SET_ASIDE_MAX)..].iter();

@@ -1,14 +1,24 @@
 //! The `sql` sink: totals and scores into the rows of a MySQL or PostgreSQL table.
+//!
+//! A batch is one transaction, which locks its rows, reads them, and updates those that differ. The
+//! table is the application's, so the sink must change only the named columns, and must not make the
+//! application's transactions fail. It therefore locks no gaps between rows, and does not wait for one
+//! row while it holds another: a batch that meets a lock is divided, and only a single row waits.
+
+mod key;
+mod schema;
 
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use hotlist_model::{Id, OwnedId};
+use hotlist_model::OwnedId;
 use hotlist_node::jobs::{Changed, Run};
 
+use self::schema::Schema;
 use super::columns::{self, Columns};
 use super::rows::{Fault, Held, Rows, Table, values};
 use crate::database::{self, Database, Row, Session};
@@ -22,13 +32,18 @@ const STATEMENT_ROWS: usize = 100;
 const CONNECTIONS: usize = 2;
 
 /// Neither waits long on the application's locks, nor keeps ours for long if this node freezes.
-const MYSQL_BEGIN: &str = "SET SESSION wait_timeout = 30, innodb_lock_wait_timeout = 20; BEGIN;";
+/// MySQL's default isolation would also lock the gap where a missing row would be. The mode makes it
+/// refuse a count that is too large instead of clipping it, and accept a zero date that a row already has.
+const MYSQL_BEGIN: &str = "SET SESSION wait_timeout = 30, innodb_lock_wait_timeout = 20, \
+                           sql_mode = 'STRICT_ALL_TABLES'; \
+                           SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN;";
 const POSTGRES_BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '20s'; \
                               SET LOCAL idle_in_transaction_session_timeout = '30s';";
 
 struct SqlSink {
     database: Database,
     rows: Rows,
+    table_name: String,
     /// These three are quoted.
     table: String,
     id: String,
@@ -46,6 +61,7 @@ pub fn configure(settings: &Settings, names: &Names) -> Result<Connector, Mistak
         id: database.name(id),
         columns: columns.names.iter().map(|column| database.name(column)).collect(),
         rows: Rows::new(columns, database.identity() + &table),
+        table_name: table,
         database,
     };
     Ok(Connector::Timed(address, settings.timer()?, Arc::new(sink)))
@@ -56,8 +72,15 @@ impl SqlSink {
         format!("SELECT {}, {} FROM {}", self.id, self.columns.join(", "), self.table)
     }
 
+    fn begin(&self) -> &'static str {
+        match self.database {
+            Database::MySql(_) => MYSQL_BEGIN,
+            Database::Postgres(_) => POSTGRES_BEGIN,
+        }
+    }
+
     /// Every version of MySQL has `CASE`, and it compares keys in the column's own collation.
-    fn update_by_cases(&self, items: &[(&Changed, String)]) -> String {
+    fn update_by_cases(&self, items: &[(&Changed, &str)], schema: &Schema) -> String {
         let Self { table, id, columns, .. } = self;
         let mut branches = vec![String::new(); columns.len()];
         for (item, key) in items {
@@ -70,14 +93,14 @@ impl SqlSink {
             cases.map(|(column, branches)| format!("{column} = CASE {id}{branches} ELSE {column} END"));
         format!(
             "UPDATE {table} SET {} WHERE {id} IN ({});",
-            cases.collect::<Vec<_>>().join(", "),
+            cases.chain(unchanged(&schema.auto_updated)).collect::<Vec<_>>().join(", "),
             key_list(items)
         )
     }
 
     /// PostgreSQL takes three times as long over a `CASE`. Each array starts with a NULL, which for
     /// the keys is of the column's type, and so gives its type to the rest.
-    fn update_from_arrays(&self, items: &[(&Changed, String)]) -> String {
+    fn update_from_arrays(&self, items: &[(&Changed, &str)]) -> String {
         let Self { table, id, columns, .. } = self;
         let mut arrays = vec![String::from("NULL"); columns.len()];
         for (item, _) in items {
@@ -99,17 +122,39 @@ impl SqlSink {
     }
 }
 
+/// Assigns each column its own value, which also keeps MySQL from applying its `ON UPDATE`.
+fn unchanged(columns: &[String]) -> impl Iterator<Item = String> {
+    columns.iter().map(|column| format!("{column} = {column}"))
+}
+
+fn key_list(items: &[(&Changed, &str)]) -> String {
+    items.iter().map(|&(_, key)| key).collect::<Vec<_>>().join(",")
+}
+
 impl Timed for SqlSink {
+    /// An update of no row meets what a real one would: a missing right, a replica, or a binary log
+    /// of statements, which MySQL cannot keep at this isolation.
     fn check(&self) -> BoxFuture<'_, anyhow::Result<()>> {
-        async { Link { sink: self, open: None }.open().await.map(drop) }.boxed()
+        async {
+            let mut link = Link::new(self);
+            let (session, schema) = link.open().await?;
+            let sets: Vec<_> = unchanged(&self.columns).chain(unchanged(&schema.auto_updated)).collect();
+            let update = format!("UPDATE {} SET {} WHERE FALSE", self.table, sets.join(", "));
+            session.run(format!("{}{update}; ROLLBACK", self.begin())).await?;
+            link.close().await;
+            Ok(())
+        }
+        .boxed()
     }
 
     fn run<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, anyhow::Result<()>> {
         async {
-            let mut links = [(); CONNECTIONS].map(|()| Link { sink: self, open: None });
+            let mut links = [(); CONNECTIONS].map(|()| Link::new(self));
+            // A run with nothing to write must still show whether the table can be reached.
+            links[0].open().await?;
             self.rows.write(run, &mut links).await?;
-            for (session, _) in links.into_iter().filter_map(|link| link.open) {
-                session.close().await;
+            for link in links {
+                link.close().await;
             }
             Ok(())
         }
@@ -117,106 +162,74 @@ impl Timed for SqlSink {
     }
 }
 
-/// The type of the key column. MySQL would take the ids `007` and `7up` for the number 7.
-#[derive(Clone, Copy, PartialEq)]
-enum Key {
-    Integer,
-    Text,
-    /// The table is empty.
-    Unknown,
-}
-
-impl Key {
-    fn of(row: &Row) -> Self {
-        let name = row.type_name(0);
-        if name.contains("INT") || ["DECIMAL", "NUMERIC"].contains(&name) {
-            Self::Integer
-        } else {
-            Self::Text
-        }
-    }
-
-    /// The SQL for `id`, unless no row can have it.
-    fn constant(self, id: Id, database: &Database) -> Option<String> {
-        id.with_text(|text| match self {
-            Self::Integer => text.parse::<i128>().ok().map(|n| n.to_string()).filter(|plain| plain == text),
-            Self::Text => (!text.contains('\0')).then(|| database.text(text)),
-            Self::Unknown => None,
-        })
-    }
-
-    fn read(self, row: &Row) -> Option<OwnedId> {
-        let text = row.text(0).ok()??;
-        match self {
-            // `ZEROFILL` pads with zeros, and `CHAR` with spaces.
-            Self::Integer => text.parse::<i128>().ok()?.to_string().parse().ok(),
-            _ if row.type_name(0) == "CHAR" => text.trim_end_matches(' ').parse().ok(),
-            _ => text.parse().ok(),
-        }
-    }
-}
-
 /// Connects when it is first needed.
 struct Link<'a> {
     sink: &'a SqlSink,
-    open: Option<(Session, Key)>,
+    open: Option<(Session, Schema)>,
+    /// The key of each row that was last read, as SQL.
+    keys: HashMap<OwnedId, String>,
 }
 
-impl Link<'_> {
-    async fn open(&mut self) -> anyhow::Result<&mut (Session, Key)> {
+impl<'a> Link<'a> {
+    fn new(sink: &'a SqlSink) -> Self {
+        Self { sink, open: None, keys: HashMap::new() }
+    }
+
+    async fn open(&mut self) -> anyhow::Result<&mut (Session, Schema)> {
         let open = match self.open.take() {
             Some(open) => open,
             None => {
                 let mut session = self.sink.database.connect().await?;
-                let sample = session.run(self.sink.select() + " LIMIT 1").await?;
-                (session, sample.first().map_or(Key::Unknown, Key::of))
+                let schema = Schema::read(self.sink, &mut session).await?;
+                (session, schema)
             }
         };
         Ok(self.open.insert(open))
     }
 
-    async fn run(&mut self, sql: String) -> Result<Vec<Row>, Fault> {
+    async fn close(self) {
+        if let Some((session, _)) = self.open {
+            session.close().await;
+        }
+    }
+
+    /// Runs a part of a transaction. If it does not `wait` for locks, a locked row is that row's fault.
+    async fn run(&mut self, sql: String, wait: bool) -> Result<Vec<Row>, Fault> {
         let (session, _) = self.open().await?;
         match session.run(sql).await {
-            Err(error) if database::blames_a_value(&error) => {
+            Err(error)
+                if database::blames_a_value(&error) || (!wait && database::is_lock_conflict(&error)) =>
+            {
                 session.run("ROLLBACK").await?;
                 Err(Fault::Row(error))
             }
             rows => Ok(rows?),
         }
     }
-
-    /// The items that can have a row, each with its key as SQL.
-    async fn keyed<'a>(&mut self, items: &[&'a Changed]) -> anyhow::Result<Vec<(&'a Changed, String)>> {
-        let (database, key) = (&self.sink.database, self.open().await?.1);
-        Ok(items.iter().filter_map(|&item| Some((item, key.constant(item.id.id(), database)?))).collect())
-    }
-}
-
-fn key_list(items: &[(&Changed, String)]) -> String {
-    items.iter().map(|(_, key)| key.as_str()).collect::<Vec<_>>().join(",")
 }
 
 impl Table for Link<'_> {
     const LOCKS: bool = true;
 
     async fn read(&mut self, items: &[&Changed]) -> Result<Vec<Option<Held>>, Fault> {
-        let sink = self.sink;
-        let (begin, lock) = match sink.database {
-            Database::MySql(_) => (MYSQL_BEGIN, "FOR UPDATE"),
+        let (sink, Schema { key, has_nowait, .. }) = (self.sink, &self.open().await?.1);
+        let (key, wait) = (*key, items.len() == 1 || !has_nowait);
+        let lock = match sink.database {
+            Database::MySql(_) => "FOR UPDATE",
             // The weaker lock lets the application go on inserting rows that refer to these.
-            Database::Postgres(_) => (POSTGRES_BEGIN, "FOR NO KEY UPDATE"),
+            Database::Postgres(_) => "FOR NO KEY UPDATE",
         };
-        let mut sql = begin.to_owned();
-        for part in self.keyed(items).await?.chunks(STATEMENT_ROWS) {
-            _ = write!(sql, "{} WHERE {} IN ({}) {lock};", sink.select(), sink.id, key_list(part));
+        let (mut sql, nowait) = (sink.begin().to_owned(), if wait { "" } else { " NOWAIT" });
+        let candidates: Vec<_> = items.iter().map(|item| key.candidates(item.id.id())).collect();
+        let constants: Vec<_> =
+            candidates.iter().flatten().map(|it| key.constant(it, &sink.database)).collect();
+        for part in constants.chunks(STATEMENT_ROWS) {
+            _ = write!(sql, "{} WHERE {} IN ({}) {lock}{nowait};", sink.select(), sink.id, part.join(","));
         }
-        let key = self.open().await?.1;
-        // A collation may match `A` with `a`, so rows are paired with items here, exactly.
-        let mut rows = HashMap::<OwnedId, Held>::new();
-        for row in self.run(sql).await? {
-            let Some(id) = key.read(&row) else { continue };
-            let held = rows.entry(id).or_insert_with(|| vec![None; sink.columns.len()]);
+        let mut rows = HashMap::<Vec<u8>, Held>::new();
+        for row in self.run(sql, wait).await? {
+            let Some(key) = key.read(&row) else { continue };
+            let held = rows.entry(key).or_insert_with(|| vec![None; sink.columns.len()]);
             for (column, held) in held.iter_mut().enumerate() {
                 let number = row.text(column + 1)?.map(|text| text.parse().unwrap_or(f64::INFINITY));
                 // Rows that share a key are updated together, so the most that any holds counts.
@@ -225,16 +238,26 @@ impl Table for Link<'_> {
                 }
             }
         }
-        Ok(items.iter().map(|item| rows.remove(&item.id)).collect())
+        self.keys.clear();
+        let pair = |(item, candidates): (&&Changed, &Vec<_>)| {
+            let (found, held) = candidates.iter().find_map(|candidate| rows.remove_entry(candidate))?;
+            self.keys.insert(item.id.clone(), key.constant(&found, &sink.database));
+            Some(held)
+        };
+        Ok(items.iter().zip(&candidates).map(pair).collect())
     }
 
     async fn write(&mut self, items: &[&Changed]) -> Result<(), Fault> {
-        let sink = self.sink;
+        let (sink, keys) = (self.sink, std::mem::take(&mut self.keys));
+        let keyed: Option<Vec<_>> =
+            items.iter().map(|&item| Some((item, keys.get(&item.id)?.as_str()))).collect();
+        let keyed = keyed.context("a row was not read before it was written")?;
+        let (_, schema) = self.open().await?;
         let update = |part| match sink.database {
-            Database::MySql(_) => sink.update_by_cases(part),
+            Database::MySql(_) => sink.update_by_cases(part, schema),
             Database::Postgres(_) => sink.update_from_arrays(part),
         };
-        let sql: String = self.keyed(items).await?.chunks(STATEMENT_ROWS).map(update).collect();
-        self.run(sql + "COMMIT").await.map(drop)
+        let sql: String = keyed.chunks(STATEMENT_ROWS).map(update).collect();
+        self.run(sql + "COMMIT", true).await.map(drop)
     }
 }

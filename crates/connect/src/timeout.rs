@@ -1,4 +1,4 @@
-//! How long a server may keep us waiting. A dead peer often closes nothing, so every call has a limit.
+//! Timeouts. A server that has died often closes no connection, so every call to one has a limit.
 
 use hotlist_model::Duration;
 
