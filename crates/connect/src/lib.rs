@@ -1,4 +1,4 @@
-//! The sources and sinks of hotlist, one file each.
+//! The sources and sinks of hotlist, one module each.
 //!
 //! [`Connectors::configure`] checks their settings and touches no server. Each then becomes a job of
 //! the node, which sees to timers, retries and history.

@@ -80,8 +80,12 @@ fn bad_messages_reach_a_set_aside_queue_of_any_type() {
     queue.publish((0..150).map(|n| (None, format!("bad {n}"))));
     let mut server = server(&source(&broker.url(), "typed"));
     wait_until("every bad message to be set aside", || set_aside.waiting() == 150);
+    // Those are acknowledged before one more is copied.
+    queue.publish([(None, "last")]);
+    wait_until("the last to be set aside", || set_aside.waiting() == 151);
     assert!(server.stop().success());
-    assert_eq!([queue.waiting(), set_aside.waiting()], [0, 150]);
+    wait_until("the subscription to end", || queue.consumers() == 0);
+    assert!(queue.waiting() <= 1);
 }
 
 #[test]

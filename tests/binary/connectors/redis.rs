@@ -79,7 +79,7 @@ fn each_message_counts_once_at_whichever_end_it_is_pushed() {
         std::thread::sleep(Duration::from_millis(1));
     }
     drained(&redis);
-    server.put("/v1/boards/once", json!({"formula": "view", "filter": "view == 1"})).ok();
+    server.put("/v1/boards/once", json!({"formula": "view", "where": "view == 1"})).ok();
     assert_eq!(server.get("/v1/boards/once/items?fresh=true").ok()["total"], 3000);
 }
 

@@ -1,7 +1,7 @@
 use hotlist_testkit::{Client, Flavor, Hotlist, MySql, Postgres, Proxy, wait_until};
 use serde_json::json;
 
-use super::{Database, attempt, failure, job, run};
+use super::{Database, assert_check_fails, attempt, failure, job, run};
 use crate::{BINARY, server};
 
 const TABLE: &str = "CREATE TABLE post (id BIGINT PRIMARY KEY, views INT, score DOUBLE PRECISION);";
@@ -23,12 +23,16 @@ fn rows(database: &dyn Database) -> String {
 
 #[test]
 fn mysql() {
-    behaves(&mut MySql::start());
+    let mut mysql = MySql::start();
+    behaves(&mut mysql);
+    mysql.sql("SET GLOBAL binlog_format = STATEMENT");
+    assert_check_fails(&sink(&mysql.url(), ""), "BINLOG_FORMAT = STATEMENT");
 }
 
 #[test]
 fn mariadb() {
-    let mut mariadb = MySql::start_with(Flavor::MariaDb, &[]);
+    // In this mode the server would clip a count that is too large, and report success.
+    let mut mariadb = MySql::start_with(Flavor::MariaDb, &["--sql-mode="]);
     behaves(&mut mariadb);
     super::sql_tables::only_the_named_columns_change(&mariadb);
     super::sql_tables::rows_are_locked_in_any_order(&mariadb);

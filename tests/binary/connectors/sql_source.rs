@@ -80,11 +80,11 @@ fn an_array_of_any_type_is_a_list() {
 #[test]
 fn a_set_is_a_list() {
     let mysql = MySql::shared();
-    mysql.sql("CREATE TABLE sets (id INT, channels SET('tech', 'news'), title CHAR(9)); INSERT INTO sets VALUES (1, 'tech,news', 'a,b')");
-    let server = loaded(&source(&*mysql, "SELECT * FROM sets ORDER BY title"));
+    mysql.sql("CREATE TABLE topics (id INT, channels SET('tech', 'news'), title CHAR(9)); INSERT INTO topics VALUES (1, 'tech,news', 'a,b')");
+    let server = loaded(&source(&*mysql, "SELECT * FROM topics ORDER BY title"));
     let item = server.get("/v1/items/1").ok();
     assert_eq!(json!([item["channels"], item["title"]]), json!([["tech", "news"], "a,b"]));
-    mysql.sql("UPDATE sets SET channels = ''");
+    mysql.sql("UPDATE topics SET channels = ''");
     run(&server, "in");
     assert_eq!(server.get("/v1/items/1").ok()["channels"], json!([]));
 }

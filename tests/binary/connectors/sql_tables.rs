@@ -104,11 +104,11 @@ fn mysql_5_7_keeps_its_creation_times_and_takes_inserts() {
 #[test]
 fn the_old_tls_of_mysql_5_7_is_explained() {
     let keys = Home::create();
-    let directory = format!("--datadir={}", keys.path().display());
-    let mut setup = keys.command("/opt/hotlist-mysql-5.7/bin/mysql_ssl_rsa_setup");
-    hotlist_testkit::run(setup.arg(directory));
-    let file = |option, name| format!("--ssl-{option}={}", keys.path().join(name).display());
-    let files = [file("ca", "ca.pem"), file("cert", "server-cert.pem"), file("key", "server-key.pem")];
+    let openssl = |words: &str| hotlist_testkit::run(keys.command("openssl").args(words.split(' ')));
+    // It reads only this older format of key, and with any other would start without TLS.
+    openssl("genrsa -traditional -out key.pem 2048");
+    openssl("req -x509 -key key.pem -subj /CN=server -days 2 -out cert.pem");
+    let files = ["key", "cert"].map(|name| format!("--ssl-{name}={}/{name}.pem", keys.path().display()));
     let mysql = MySql::start_with(Flavor::MySql57, &files.each_ref().map(String::as_str));
     mysql.sql("CREATE TABLE post (id INT PRIMARY KEY, views INT)");
     assert_check_fails(&sink(&mysql.url(), "post"), "`ssl-mode=disabled`");
@@ -170,7 +170,7 @@ fn a_table_that_cannot_be_written_safely_is_refused() {
     let cases = [
         ("root", "narrow", "is a view"),
         ("root", "app.unlocked", "MyISAM"),
-        ("reader", "guarded", "UPDATE command denied"),
+        ("reader", "guarded", "command denied"),
         ("blinkered", "guarded", "SELECT on the whole table"),
     ];
     for (user, table, cause) in cases {

@@ -1,4 +1,4 @@
-//! MySQL and PostgreSQL behind one face.
+//! MySQL and PostgreSQL behind one interface.
 //!
 //! Statements and results travel as text. That reads every type of column alike, lets many
 //! statements share a round trip, and leaves nothing prepared for a connection pooler to lose.

@@ -32,6 +32,7 @@ impl Haul {
     }
 }
 
+#[derive(Clone)]
 pub struct Unreadable {
     pub body: Vec<u8>,
     pub reason: String,
@@ -125,6 +126,8 @@ impl Intake {
 
     /// Fails unless the log would take events now. Only a write can show that.
     pub async fn check_writable(&self) -> Result<()> {
+        // A node that has just started has not measured its state yet.
+        self.node().measure_afresh().await?;
         self.node().check_room()?;
         self.0.log(Step::Define).await.map(drop)
     }

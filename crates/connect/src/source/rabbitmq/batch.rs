@@ -10,7 +10,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use hotlist_formats::Mapping;
 use hotlist_model::Result;
-use hotlist_node::jobs::{Intake, Proof};
+use hotlist_node::jobs::{Intake, Proof, Unreadable};
 use lapin::message::Delivery;
 use rapidhash::v3::{RapidSecrets, rapidhash_v3, rapidhash_v3_seeded};
 
@@ -20,16 +20,19 @@ use crate::source::messages;
 pub struct Batch {
     /// In the order of delivery.
     all: Vec<(Delivery, Bytes)>,
-    /// The id and body of each message that is not known to be counted.
+    /// The id and body of each message that is not known to be counted or unreadable.
     uncounted: Vec<(u64, Bytes)>,
     /// What is wrong with each unreadable body.
     reasons: HashMap<Vec<u8>, String>,
+    /// The unreadable messages, which the write that succeeds records for `/v1/jobs`.
+    unreported: Vec<Unreadable>,
 }
 
 impl Batch {
     pub fn new(deliveries: Vec<Delivery>) -> Self {
         let (shared_id, mut distinct) = (fastrand::u64(..), HashSet::new());
-        let mut batch = Self { all: Vec::new(), uncounted: Vec::new(), reasons: HashMap::new() };
+        let mut batch =
+            Self { all: Vec::new(), uncounted: Vec::new(), reasons: HashMap::new(), unreported: Vec::new() };
         for mut delivery in deliveries {
             let (id, body) = (identity(&delivery), Bytes::from(std::mem::take(&mut delivery.data)));
             if id.is_none_or(|id| distinct.insert(id)) {
@@ -44,11 +47,14 @@ impl Batch {
     pub async fn log(&mut self, intake: &Intake, mapping: &Option<Arc<Mapping>>) -> Result<()> {
         loop {
             let bodies = self.uncounted.iter().map(|(_, body)| body.clone()).collect();
-            let haul = messages::read(intake.clone(), mapping.clone(), bodies).await?;
+            let mut haul = messages::read(intake.clone(), mapping.clone(), bodies).await?;
+            // A message stays unreadable for all attempts, even if its kind is declared between two.
+            // It is not marked as seen, so it can be sent again once the mapping is mended.
             self.reasons.extend(haul.bad.iter().map(|bad| (bad.body.clone(), bad.reason.clone())));
-            // A bad message is not marked as seen, so it can be sent again once the mapping is mended.
-            let readable = self.uncounted.iter().filter(|(_, body)| !self.reasons.contains_key(&body[..]));
-            let mut ids: Vec<_> = readable.map(|&(id, _)| id).collect();
+            self.uncounted.retain(|(_, body)| !self.reasons.contains_key(&body[..]));
+            self.unreported.append(&mut haul.bad);
+            haul.bad.clone_from(&self.unreported);
+            let mut ids: Vec<_> = self.uncounted.iter().map(|&(id, _)| id).collect();
             ids.dedup();
             if intake.take(Proof::Unseen(ids.clone()), haul).await?.is_some() {
                 return Ok(());

@@ -79,35 +79,42 @@ impl Consumer for QueueSource {
         async {
             intake.check_writable().await?;
             self.check().await?;
-            let mut subscription = within(REPLY, Subscription::start(&self.broker, &self.queue)).await?;
-            intake.working();
-            let (set_aside, copying) = SetAside::start(&self.broker, &self.set_aside, intake);
-            let mut copying = std::pin::pin!(copying);
-            let end = tokio::select! {
-                end = self.take_all(intake, &mut subscription, set_aside) => end,
-                // It lasts at least as long as `set_aside` does.
-                () = &mut copying => return Ok(()),
-            };
-            if end.is_ok() {
-                tokio::time::timeout(LAST_COPY_TIMEOUT, copying).await.ok();
-                return within(REPLY, subscription.close()).await;
-            }
-            // Each new subscription would use up one more delivery of the messages that have no copy yet.
-            drop(subscription);
-            copying.await;
-            if end.as_ref().is_err_and(broker::is_malformed_frame) {
+            match self.subscribe(intake).await {
                 // Trying again would make the broker drop that message and all that are sent with it.
-                intake.set_problem(Some(MALFORMED_MESSAGE.into()));
-                intake.closing().await;
-                return Ok(());
+                Err(error) if broker::is_malformed_frame(&error) => {
+                    intake.set_problem(Some(MALFORMED_MESSAGE.into()));
+                    intake.closing().await;
+                    Ok(())
+                }
+                end => end,
             }
-            end
         }
         .boxed()
     }
 }
 
 impl QueueSource {
+    /// Counts and sets aside the messages of one subscription.
+    async fn subscribe(&self, intake: &Intake) -> Result<()> {
+        let mut subscription = within(REPLY, Subscription::start(&self.broker, &self.queue)).await?;
+        intake.working();
+        let (set_aside, copying) = SetAside::start(&self.broker, &self.set_aside, intake);
+        let mut copying = std::pin::pin!(copying);
+        let end = tokio::select! {
+            end = self.take_all(intake, &mut subscription, set_aside) => end,
+            // The copying cannot end first, since it lasts as long as `set_aside` does.
+            () = &mut copying => return Ok(()),
+        };
+        if end.is_ok() {
+            tokio::time::timeout(LAST_COPY_TIMEOUT, copying).await.ok();
+            return within(REPLY, subscription.close()).await;
+        }
+        // Each new subscription would use up one more delivery of the messages that have no copy yet.
+        drop(subscription);
+        copying.await;
+        end
+    }
+
     /// Takes messages until the node is closing, or the subscription fails.
     async fn take_all(
         &self,
