@@ -136,6 +136,9 @@ struct Batch {
     messages: Vec<Vec<u8>>,
 }
 
+/// The fields `epoch` and `taken` of the hash beside the list.
+type Counter = [Option<u64>; 2];
+
 /// A batch that is being decoded.
 type Decoding = (Place, JoinHandle<hotlist_model::Result<Haul>>);
 
@@ -246,7 +249,7 @@ impl Reader<'_> {
             .hmget(counter, fields);
         let ([epoch, taken], messages) = loop {
             let reply = read.query_async(&mut self.connection.clone()).await;
-            let (before, messages, after): ([Option<u64>; 2], Vec<Vec<u8>>, [Option<u64>; 2]) =
+            let (before, messages, after): (Counter, Vec<Vec<u8>>, Counter) =
                 reply.with_context(|| format!("reading {taking:?}"))?;
             // They differ if another node trimmed the list between these commands.
             if before == after {
