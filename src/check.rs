@@ -48,8 +48,11 @@ impl Check {
         if self.storage.is_given() {
             let options = config.node_options(self.storage.clone().location());
             let sort = if matches!(options.location, Location::Url(_)) { "database" } else { "data" };
-            outcomes
-                .push((format!("{sort} {}", options.location), hotlist_node::check_start(&options).await));
+            // A first start makes the directory, but this may also be a mistyped path.
+            let is_new = matches!(&options.location, Location::Directory(path) if !path.exists());
+            let name =
+                format!("{sort} {}{}", options.location, if is_new { " (does not exist yet)" } else { "" });
+            outcomes.push((name, hotlist_node::check_start(&options).await));
         }
         if let Some(urls) = &self.redis {
             outcomes.push(("cache in Redis".into(), hotlist_node::probe_redis(urls).await));

@@ -138,7 +138,9 @@ fn closing_on_signal() -> Result<CancellationToken> {
 }
 
 fn start_logging(format: LogFormat) {
-    let filter = EnvFilter::try_from_env("HOTLIST_LOG").unwrap_or_else(|_| "error,hotlist=info".into());
+    // The RabbitMQ client logs an error for each probe that the broker refuses. A source reports those that matter.
+    let filter =
+        EnvFilter::try_from_env("HOTLIST_LOG").unwrap_or_else(|_| "error,hotlist=info,lapin=off".into());
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)

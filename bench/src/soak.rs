@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::bench::Bench;
 use crate::options::Site;
 use crate::rows::{Unit, queue};
-use crate::server::{self, Flag, Server, alongside, resident_bytes};
+use crate::server::{self, Flag, ITEM_PARTS, Server, alongside, resident_bytes};
 use crate::wire::Flood;
 use crate::workload::{Format, Tally, Workload};
 
@@ -68,7 +68,7 @@ impl Soak {
             let status = server.status()?;
             let files = server.process.data().read_dir()?;
             let disk = files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len() as f64)).sum();
-            let parts = ["items", "votes", "history", "queues"].map(|part| status.bytes(part));
+            let parts = [ITEM_PARTS, &["votes"], &["history"], &["queues"]].map(|parts| status.bytes(parts));
             let sizes = parts.into_iter().chain([resident_bytes(server.process.pid())?, disk]);
             let sizes: Vec<_> = sizes.map(|bytes| Unit::Bytes.show(bytes)).collect();
             println!(

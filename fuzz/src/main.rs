@@ -4,6 +4,8 @@
 //! out of memory on any input.
 #![no_main]
 
+mod apply;
+
 use std::cell::RefCell;
 use std::sync::LazyLock;
 
@@ -20,6 +22,7 @@ static TARGET: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("HOTLI
     Ok("cursor") => cursor,
     Ok("time") => time,
     Ok("entry") => entry,
+    Ok("apply") => apply::entries,
     Ok("rows") => rows,
     other => panic!("HOTLIST_FUZZ is {other:?}"),
 });
@@ -34,10 +37,10 @@ fn small_site() -> State {
     let mut state = State::default();
     let events = (0..40).map(|n| Event::new(Id::Int(n % 7), Kind(n as u8 % 5))).collect();
     let commands = [
-        Command::Items((0..8).map(|id| ItemPatch::new(id.into())).collect()),
-        prepare(events, state.catalog().kinds(), state.blocklists(), NOW),
+        Command::Items((0..8).map(|id| ItemPatch::new(id.into())).collect::<Vec<_>>().into()),
+        prepare(events, state.sequencer.catalog().kinds(), state.sequencer.blocklists(), NOW),
     ];
-    state.apply(&[Entry { time: NOW, seed: 1, writes: commands.map(Into::into).into() }]);
+    state.apply(vec![Entry { time: NOW, seed: 1, writes: commands.map(Into::into).into() }]);
     state
 }
 
@@ -45,8 +48,8 @@ fn small_site() -> State {
 fn formula(input: &[u8]) {
     STATE.with_borrow_mut(|state| {
         let spec = BoardSpec::formula(&String::from_utf8_lossy(input));
-        if let Ok(board) = state.catalog().compile("fuzz", &spec, &Limits::default()) {
-            let page = state.preview(&board, &ListQuery::default(), NOW).unwrap();
+        if let Ok(board) = state.sequencer.catalog().compile("fuzz", &spec, &Limits::default()) {
+            let page = state.read(|items| items.preview(&board, &ListQuery::default(), NOW)).unwrap();
             assert!(page.items.is_sorted_by(|a, b| a.score >= b.score));
         }
     });
@@ -55,7 +58,9 @@ fn formula(input: &[u8]) {
 /// A cursor's checksum is no secret, so the input is made to pass it, and to name the right list.
 fn cursor(input: &[u8]) {
     STATE.with_borrow_mut(|state| {
-        let mut page = |start| state.list("top", &ListQuery { start, limit: 2, ..ListQuery::default() }, NOW);
+        let mut page = |start| {
+            state.read(|items| items.list("top", &ListQuery { start, limit: 2, ..ListQuery::default() }, NOW))
+        };
         let real = URL_SAFE_NO_PAD.decode(page(Start::Offset(0)).unwrap().next_cursor.unwrap()).unwrap();
         let (_, rest) = postcard::take_from_bytes::<u32>(&real).unwrap();
         let mut forged = [&real[..real.len() - rest.len()], input].concat();

@@ -16,11 +16,11 @@ const TICK: Duration = Duration::from_millis(200);
 pub async fn start(node: &Node) -> Result<()> {
     let spammers =
         BlocklistChange { list: ACTORS.into(), add: (1..=120).map(Id::Int).collect(), ..<_>::default() };
-    node.block(vec![spammers], None).await?;
+    node.blocklists.change(spammers, None).await?;
     let mut forum = Forum::open(node).await?;
     push::open(node).await?;
     // An ordinary list may lag by `refresh`. A fresh one has all events counted before the first visitor comes.
-    node.list("trending", ListQuery { fresh: true, ..node.default_query() }).await?;
+    node.list("trending", ListQuery { fresh: true, ..node.lists.default_query() }).await?;
 
     node.spawn({
         let node = node.clone();

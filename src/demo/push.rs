@@ -19,11 +19,11 @@ const DELIVERIES_PER_TICK: u32 = 15;
 
 pub async fn open(node: &Node) -> Result<()> {
     let add = (1..READERS).step_by(40).map(Id::Int).collect();
-    node.block(vec![BlocklistChange { list: OPTED_OUT.into(), add, ..<_>::default() }], None).await?;
+    node.blocklists.change(BlocklistChange { list: OPTED_OUT.into(), add, ..<_>::default() }, None).await?;
     // The configuration may have a queue of this name already.
-    if node.queue(QUEUE).await.is_err() {
+    if node.queues.status(QUEUE).await.is_err() {
         let settings = QueueSettings { blocklist: Some(OPTED_OUT.into()), ..<_>::default() };
-        node.put_queue(QUEUE, settings, None).await?;
+        node.queues.put(QUEUE, settings, None).await?;
     }
     step(node, 0).await
 }
@@ -35,21 +35,26 @@ pub async fn step(node: &Node, tick: u64) -> Result<()> {
             body: serde_json::json!({ "text": text }).to_string(),
             delivery: Delivery { priority, ttl: Some(Duration::minutes(10)), ..<_>::default() },
         };
-        node.send(QUEUE, (0..count).map(message).collect(), None).await?;
+        node.queues.send(QUEUE, (0..count).map(message).collect(), None).await?;
     }
 
-    let lease = node.lease(QUEUE, LeaseOptions { max: DELIVERIES_PER_TICK, ..<_>::default() }, None).await?;
+    let lease = node
+        .queues
+        .lease(QUEUE, LeaseOptions { max: DELIVERIES_PER_TICK, ..<_>::default() }, None)
+        .await?
+        .value;
     let Some(token) = lease.token else { return Ok(()) };
     if tick.is_multiple_of(67) {
         let undeliverable = lease.messages.iter().take(1).map(|message| message.id).collect();
-        node.settle(
-            QUEUE,
-            token.clone(),
-            Some(undeliverable),
-            Verdict::Nack { delay: None, dead: true },
-            None,
-        )
-        .await?;
+        node.queues
+            .settle(
+                QUEUE,
+                token.clone(),
+                Some(undeliverable),
+                Verdict::Nack { delay: None, dead: true },
+                None,
+            )
+            .await?;
     }
-    node.settle(QUEUE, token, None, Verdict::Ack, None).await.map(drop)
+    node.queues.settle(QUEUE, token, None, Verdict::Ack, None).await.map(drop)
 }

@@ -81,8 +81,8 @@ impl<'a> Replay<'a> {
                 self.bodies.push(body);
                 BodyId(NonZeroU64::MIN.saturating_add(self.bodies.len() as u64 - 1))
             };
-            let items = items.into_iter().map(|item| item.map_bodies(&mut keep)).collect();
-            self.add(Command::Items(items), rows, seen)
+            let items: Vec<_> = items.into_iter().map(|item| item.map_bodies(&mut keep)).collect();
+            self.add(Command::Items(items.into()), rows, seen)
         };
         InputFile { name: &file.name, input, decoder }.items(|items| items, take)
     }
@@ -110,7 +110,7 @@ impl<'a> Replay<'a> {
     pub fn list(mut self, board: &str, query: &ListQuery) -> Result<Page> {
         let now = self.now.or(self.seen.latest).unwrap_or_else(Timestamp::now);
         self.apply(now)?;
-        let mut page = self.state.list(board, query, now)?;
+        let mut page = self.state.read(|items| items.list(board, query, now))?;
         for row in &mut page.items {
             row.item.fill(|key| self.bodies.get(key.0.get() as usize - 1).cloned());
         }
@@ -134,7 +134,7 @@ impl<'a> Replay<'a> {
     fn apply(&mut self, time: Timestamp) -> Result<()> {
         self.backlog_rows = 0;
         let writes = self.backlog.drain(..).map(Into::into).collect();
-        let outcomes = self.state.apply(&[Entry { time, seed: fastrand::u64(..), writes }]);
+        let outcomes = self.state.apply(vec![Entry { time, seed: fastrand::u64(..), writes }]);
         outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 }

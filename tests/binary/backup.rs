@@ -70,14 +70,14 @@ fn data_from_a_newer_version_is_left_alone() {
     let url = postgres.url().replace("postgres@", "postgres:hunter2@");
     let mut server = Hotlist::builder(BINARY).args(["--database", &url]).start();
     server.stop();
-    postgres.sql("UPDATE hotlist_store SET format = 2");
+    postgres.sql("UPDATE hotlist_store SET format = 3");
     let file = directory.path().join("backup.db");
     for said in
         [server.try_restart(), hotlist(&["backup", file.to_str().unwrap(), "--database", &url]).map(drop)]
     {
         let said = said.unwrap_err();
         assert!(
-            said.contains("format 2") && said.contains("newer version") && !said.contains("hunter2"),
+            said.contains("format 3") && said.contains("newer version") && !said.contains("hunter2"),
             "{said}"
         );
     }

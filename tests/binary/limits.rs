@@ -87,7 +87,8 @@ fn a_full_state_refuses_growth_and_still_reads_hides_and_deletes() {
         Some(server.post("/v1/items", json!({"id": 1}))).filter(|reply| reply.status != 200)
     });
     assert_refused(refusal, 507, &["state_bytes"]);
-    assert_refused(server.post("/v1/events", json!({"item": 1, "kind": "view"})), 507, &["memory"]);
+    assert_refused(server.post("/v1/events", json!({"item": "new", "kind": "view"})), 507, &["memory"]);
+    server.post("/v1/events", json!({"item": 1, "kind": "view"})).ok();
     server.patch("/v1/items/1", json!({"hidden": true})).ok();
     server.delete("/v1/items/2").ok();
     assert_eq!(server.get("/v1/boards/hot/items").ok()["total"], 9998);
@@ -115,19 +116,20 @@ fn small_server() -> Hotlist {
 #[test]
 fn a_queue_that_fills_the_memory_is_checkpointed_and_loaded_again() {
     let mut server = small_server();
-    let rows = format!("key,body\n{}", format!("1,{}\n", "7".repeat(100_000)).repeat(20));
+    // Bodies go to disk, so it takes long keys to fill the memory.
+    let rows = format!("key,body\n{}", (0..10_000).map(|n| format!("{n:x>250},1\n")).collect::<String>());
     let mut sent = 0;
     let refusal = loop {
         let reply = server.post_bytes("/v1/queues/push/messages", "text/csv", rows.clone());
         match reply.status {
-            200 => sent += 20,
+            200 => sent += 10_000,
             429 => std::thread::sleep(Duration::from_millis(100)),
             _ => break reply,
         }
     };
     assert_eq!(refusal.header("connection"), Some("close"));
     assert_refused(refusal, 507, &["memory"]);
-    assert!(sent > 1000, "only {sent} fitted");
+    assert!(sent > 400_000, "only {sent} fitted");
     assert_eq!(server.post("/v1/checkpoint", json!({})).status, 204);
     server.restart();
     assert_eq!(server.get("/v1/queues/push").ok()["waiting"], sent);
@@ -137,7 +139,7 @@ fn a_queue_that_fills_the_memory_is_checkpointed_and_loaded_again() {
 fn rows_and_pages_that_would_outgrow_the_memory_are_refused() {
     let server = small_server();
     let tiny_rows = format!("id\n{}", "1\n".repeat(999_999));
-    assert_refused(server.post_bytes("/v1/items", "text/csv", tiny_rows), 429, &["memory", "in parts"]);
+    assert_refused(server.post_bytes("/v1/items", "text/csv", tiny_rows), 413, &["memory", "in parts"]);
     for id in 0..130 {
         server.post("/v1/items", json!({"id": id, "data": "x".repeat(600_000)})).ok();
     }

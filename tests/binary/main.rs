@@ -7,12 +7,12 @@ mod cluster;
 mod connectors;
 mod console;
 mod faults;
-mod fixtures;
 mod ingest;
 mod limits;
 mod lists;
 mod queues;
 mod startup;
+mod upgrade;
 
 use hotlist_testkit::{Client, Hotlist, Reply};
 use serde_json::Value;

@@ -170,7 +170,10 @@ fn bad_input_queues_nothing() {
 #[test]
 fn a_full_state_refuses_sends_until_consumers_have_made_room() {
     let server = server("[limits]\nstate_bytes = 200_000\n[queues.q]");
-    let send = || server.post(SEND, json!({"body": "x".repeat(300_000)}));
+    let send = || {
+        let message = |n| json!({"key": format!("{n:x>200}"), "body": n});
+        server.post(SEND, json!({"messages": (0..1500).map(message).collect::<Vec<_>>()}))
+    };
     let refusal = wait_for("the state to be measured", || Some(send()).filter(|reply| reply.status != 200));
     assert_refused(refusal, 507, &["state_bytes"]);
     while counts(&server) != [0, 0, 0] {

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::Command;
 
-use hotlist_model::{Change, Duration, ItemPatch, Timestamp};
+use hotlist_model::{Change, Duration, Event, Id, ItemPatch, Kind, Timestamp};
 use hotlist_node::{Clock, Location, Node, Options};
 use hotlist_testkit::{Client, Hotlist, HotlistBuilder, Postgres, wait_until};
 use serde_json::{Value, json};
@@ -91,18 +91,37 @@ fn a_first_retention_is_checked_against_the_database_too() {
     assert_eq!(items(&server), 100);
 }
 
-/// Writes one item as a server with a `retention` of 365 days would have 400 days ago.
-fn write_long_ago(data: &Path) {
+/// Does `write` as a server would have 400 days ago.
+fn long_ago(data: &Path, configure: fn(&mut Options), write: impl AsyncFnOnce(&Node, Timestamp)) {
     let then = Timestamp::now() - Duration::days(400);
     let mut options =
         Options { clock: Clock::manual(then), ..Options::new(Location::Directory(data.into())) };
-    options.settings.retention = Some(Duration::days(365));
+    configure(&mut options);
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let node = Node::open(options).await.unwrap();
-        let item = ItemPatch { published_at: Change::Set(then), ..ItemPatch::new(1.into()) };
-        node.items(vec![item], None).await.unwrap();
+        write(&node, then).await;
         node.close().await;
     });
+}
+
+/// Writes one item under a `retention` of 365 days.
+fn write_long_ago(data: &Path) {
+    let configure = |options: &mut Options| options.settings.retention = Some(Duration::days(365));
+    long_ago(data, configure, async |node, then| {
+        let item = ItemPatch { published_at: Change::Set(then), ..ItemPatch::new(1.into()) };
+        node.items(vec![item], None).await.unwrap();
+    });
+}
+
+#[test]
+fn turning_auto_create_off_needs_force_if_it_would_delete_the_quiet_items() {
+    let data = TempDir::new().unwrap();
+    let configure = |options: &mut Options| options.settings.auto_create = true;
+    long_ago(data.path(), configure, async |node, _| {
+        node.events([Event::new(Id::Int(1), Kind::VIEW)].into_iter().collect(), None).await.unwrap();
+    });
+    assert_start_refused(&data, "auto_create = false", &["auto_create", "1 of the 1 items"]);
+    assert_eq!(items(&on(&data).config("auto_create = true").start()), 1);
 }
 
 #[test]
@@ -159,10 +178,14 @@ fn data_that_was_served_with_keys_is_not_served_without() {
 }
 
 #[test]
-fn the_server_waits_for_a_database_that_is_down_but_not_for_a_wrong_name() {
+fn the_server_waits_for_a_database_that_is_down_but_not_for_a_wrong_url() {
     let mut postgres = Postgres::start();
     let misspelt = Hotlist::builder(BINARY).args(["--database", &format!("{}s", postgres.url())]);
     assert!(misspelt.try_start().err().unwrap().contains("does not exist"));
+
+    let unverified =
+        Hotlist::builder(BINARY).args(["--database", &format!("{}?sslMode=verify-full", postgres.url())]);
+    assert!(unverified.try_start().err().unwrap().contains("unknown parameter \"sslMode\""));
 
     postgres.stop();
     let (builder, stand_in) =

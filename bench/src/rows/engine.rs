@@ -66,20 +66,20 @@ fn run(bench: &Bench) -> Result<()> {
         (Input::new(bench), &bench.workload);
     let (count, rate) = (batches.len(), |seconds: f64| events as f64 / seconds);
     let mut state = State::default();
-    apply(&mut state, vec![Command::Configure(settings.into()), Command::Blocklist(blocklist.into())])?;
+    apply(&mut state, vec![Command::Configure(settings.into()), blocklist.prepare()])?;
     let (page, seconds) = bench.meter.measure(ENGINE.name, std::process::id(), || {
         let (start, mut batches) = (Instant::now(), batches.into_iter());
         while batches.len() > 0 {
-            let (kinds, blocklists, now) = (state.catalog().kinds(), state.blocklists(), Timestamp::now());
+            let (sequencer, now) = (&state.sequencer, Timestamp::now());
+            let (kinds, blocklists) = (sequencer.catalog().kinds(), sequencer.blocklists());
             let group: Vec<_> = batches.by_ref().take(GROUP).collect();
             let commands =
                 group.into_par_iter().map(|events| prepare(events, kinds, blocklists, now)).collect();
             apply(&mut state, commands)?;
         }
-        Ok((
-            state.list(Input::BOARD, &ListQuery { fresh: true, ..ListQuery::default() }, Timestamp::now())?,
-            start.elapsed().as_secs_f64(),
-        ))
+        let query = ListQuery { fresh: true, ..ListQuery::default() };
+        let page = state.read(|items| items.list(Input::BOARD, &query, Timestamp::now()))?;
+        Ok((page, start.elapsed().as_secs_f64()))
     })?;
     tally.check_top(workload, &top(&page))?;
     bench.ours(&ENGINE, rate(seconds));
@@ -95,9 +95,13 @@ fn run(bench: &Bench) -> Result<()> {
     })
 }
 
+/// As on a node, shards count in rotation. The list at the end has them count the rest.
 fn apply(state: &mut State, commands: Vec<Command>) -> Result<()> {
     let writes = commands.into_iter().map(Write::from).collect();
-    let outcomes = state.apply(&[Entry { time: Timestamp::now(), seed: fastrand::u64(..), writes }]);
+    let outcomes = state.take(Entry { time: Timestamp::now(), seed: fastrand::u64(..), writes });
+    while state.items.has_due_work() {
+        state.items.step(|| false);
+    }
     Ok(outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?)
 }
 

@@ -1,9 +1,8 @@
-//! One body to 40 M keys.
+//! One body to many keys.
 
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use arrow_array::RecordBatch;
 use serde_json::{Value, json};
 
 use super::Target::{AtMost, Times};
@@ -11,11 +10,12 @@ use super::state::Footprint;
 use super::{Family, MESSAGES, Row, Unit, stall};
 use crate::bench::Bench;
 use crate::peers::redis::Redis;
-use crate::server::{Receipt, Server};
+use crate::server::{Queue, Receipt, Server};
 use crate::wire::{Flood, http, resp};
-use crate::workload::{Format, MESSAGES_A_REQUEST, arrow_stream, message_body, scramble};
+use crate::workload::{Format, MESSAGES_A_REQUEST, message_body, scramble};
 
 pub const FAMILY: Family = Family { rows: &[&FAN_OUT, &STALL, &KEY_MEMORY], run };
+pub const JSON_FAMILY: Family = Family { rows: &[&JSON], run: run_json };
 
 static FAN_OUT: Row = Row::new("fan-out", "One body to 40 M keys in Arrow, 1 M of them blocked", MESSAGES)
     .beside("Redis XADD")
@@ -25,23 +25,16 @@ static STALL: Row = stall::row("stall-fan-out", "p99 of a one-event write during
 static KEY_MEMORY: Row = Row::new("memory-key", "Memory per key waiting in a fan-out", Unit::Bytes)
     .must(AtMost(16.0))
     .goal(AtMost(6.0));
+static JSON: Row = Row::new("fan-out-json", "One body to 10 M keys in one JSON object", MESSAGES)
+    .beside("The same keys in Arrow");
 
-/// The keys in each record batch of the one request.
-const BATCH_KEYS: u32 = 40_000;
 const BLOCKED_ONE_IN: usize = 40;
 
 fn run(bench: &Bench) -> Result<()> {
-    let (server, batches) = (Server::start(bench)?, bench.scaled(1000) as u32);
-    let keys = (batches * BATCH_KEYS) as usize;
+    let (server, keys) = (Server::start(bench)?, bench.scaled(1_000_000) * BLOCKED_ONE_IN);
     let expected = Receipt { accepted: keys - keys / BLOCKED_ONE_IN, blocked: keys / BLOCKED_ONE_IN };
     server.block("opted-out", (0..keys as u32).step_by(BLOCKED_ONE_IN).map(scramble))?;
-    let column =
-        |batch| server.workload.naming.column((batch * BATCH_KEYS..(batch + 1) * BATCH_KEYS).map(scramble));
-    let mut stream = Vec::new();
-    arrow_stream(
-        (0..batches).flat_map(|batch| RecordBatch::try_from_iter([("key", column(batch))])),
-        &mut stream,
-    )?;
+    let stream = server.workload.id_stream("key", keys)?;
 
     let prepare = |queue: &str| -> Result<_> {
         server.client()?.put(&format!("/v1/queues/{queue}"), &json!({ "blocklist": "opted-out" }))?;
@@ -68,8 +61,8 @@ fn run(bench: &Bench) -> Result<()> {
         bench.ours(&FAN_OUT, keys as f64 / seconds);
         bench.remark(&FAN_OUT, format!("{} in all", Unit::Seconds.show(seconds)));
         let (after, waiting) = (Footprint::of(&server)?, expected.accepted as f64);
-        bench.ours(&KEY_MEMORY, after.status.bytes("queues") / waiting);
-        bench.remark(&KEY_MEMORY, after.by_rss(&before, "queues", waiting));
+        bench.ours(&KEY_MEMORY, after.status.bytes(&["queues"]) / waiting);
+        bench.remark(&KEY_MEMORY, after.by_rss(&before, &["queues"], waiting));
     }
     if bench.wants(&STALL) {
         let request = prepare("second")?;
@@ -77,6 +70,35 @@ fn run(bench: &Bench) -> Result<()> {
     }
     drop(server);
     bench.peer(&FAN_OUT, || xadd(bench))
+}
+
+/// The gap between the two figures is what it costs to read the keys from JSON.
+fn run_json(bench: &Bench) -> Result<()> {
+    let (server, keys) = (Server::empty(bench, &[])?, bench.scaled(10_000_000));
+    let mut object = format!(r#"{{"body":"{}","keys":["#, message_body(0));
+    for n in 0..keys {
+        server.workload.naming.write_json(scramble(n as u32), &mut object);
+        object.push(if n + 1 < keys { ',' } else { ']' });
+    }
+    object.push('}');
+
+    let rate = |name: &str, request: &dyn Fn(&Queue) -> Result<Vec<u8>>| -> Result<f64> {
+        let mut queue = Queue::create(&server, name)?;
+        let request = request(&queue)?;
+        server.wait_until(|status| !status.checkpointing)?;
+        let seconds = server.timed(name, || {
+            let start = Instant::now();
+            queue.send(&request, keys).map(|()| start.elapsed().as_secs_f64())
+        })?;
+        queue.expect(keys, 0)?;
+        Ok(keys as f64 / seconds)
+    };
+    // The first fan-out also pays for memory that the process has not used before.
+    let in_arrow = |queue: &Queue| queue.fan_out_request(&server.workload, keys);
+    rate("warm-up", &in_arrow)?;
+    bench.ours(&JSON, rate(JSON.name, &|queue| Ok(queue.send_request(Format::Json, object.as_bytes())))?);
+    bench.baseline(&JSON, rate("arrow", &in_arrow)?);
+    Ok(())
 }
 
 /// One entry a key, with no body and no blocklist.

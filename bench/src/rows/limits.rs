@@ -4,13 +4,13 @@ use std::io::{Read, repeat};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use hotlist_testkit::{Hotlist, Reply};
+use hotlist_testkit::Reply;
 use serde_json::{Map, Value, json};
 
 use super::Target::AtMost;
 use super::{Family, Row, Unit};
 use crate::bench::Bench;
-use crate::server;
+use crate::server::Server;
 use crate::workload::Format::{self, Csv, Json, Ndjson};
 
 pub const FAMILY: Family = Family { rows: &[&LIMITS], run };
@@ -18,6 +18,8 @@ pub const FAMILY: Family = Family { rows: &[&LIMITS], run };
 static LIMITS: Row =
     Row::new("limits", "The slowest refusal of a request past a limit", Unit::Seconds).must(AtMost(1.0));
 
+/// The one limit that is lowered, since no request can name as many channels as the default allows.
+const CHANNELS: usize = 1_000_000;
 const MESSAGES: &str = "POST /v1/queues/q0/messages";
 const BLOCKLIST: &str = "POST /v1/blocklists/actors";
 
@@ -71,7 +73,7 @@ fn requests() -> Result<Vec<Request>> {
         json("a deep formula", preview, json!({ "formula": nested(64).replace('[', "(").replace(']', ")") })),
         json("boards", "PUT /v1/boards/more", json!({ "preset": "top" })),
         json("attribute names", items, json!({ "id": 1, "attrs": numbered(256) })),
-        json("channels", items, (0..1_000_000 / 256 + 1).map(channelled).collect()),
+        json("channels", items, (0..CHANNELS / 256 + 1).map(channelled).collect()),
         json("an item's channels", items, json!({ "id": 1, "channels": Vec::from_iter(names(256)) })),
         json("queues", "PUT /v1/queues/more", json!({})),
         json("a lease's messages", "POST /v1/queues/q0/lease", json!({ "max": 10_001 })),
@@ -93,8 +95,8 @@ fn requests() -> Result<Vec<Request>> {
 fn run(bench: &Bench) -> Result<()> {
     let boards = (5..256).map(|n| format!("[boards.b{n}]\npreset = 'top'\n"));
     let config: String = boards.chain((0..10_000).map(|n| format!("[queues.q{n}]\n"))).collect();
-    let capped = Hotlist::builder(server::binary()?).under(["prlimit", "--data=1073741824"]);
-    let server = capped.config(&config).start();
+    let capped = Server::capped(bench, &format!("[limits]\nchannels = {CHANNELS}\n{config}"))?;
+    let server = &capped.process;
     let requests = requests()?;
     let (mut slowest, count) = ((0.0, ""), requests.len());
     for Request { what, line, format, coding, body } in requests {

@@ -12,6 +12,7 @@ mod items;
 mod limits;
 mod node;
 pub mod queue;
+mod queue_memory;
 mod rank;
 mod reads;
 mod row;
@@ -39,12 +40,21 @@ pub static FAMILIES: &[Family] = &[
     reads::FAMILY,
     queue::FAMILY,
     fan_out::FAMILY,
+    fan_out::JSON_FAMILY,
+    queue_memory::BACKOFF_FAMILY,
+    queue_memory::BACKLOG_FAMILY,
+    queue_memory::BODIES_FAMILY,
     sources::REDIS_FAMILY,
     sources::RABBITMQ_FAMILY,
     sinks::MYSQL_FAMILY,
     sinks::POSTGRES_FAMILY,
     cluster::FAMILY,
     state::FAMILY,
+    stall::lists::FAMILY,
+    stall::lists::LARGE_FAMILY,
+    stall::blocklists::UPLOAD_FAMILY,
+    stall::blocklists::PURGE_FAMILY,
+    stall::queues::FAMILY,
     limits::FAMILY,
 ];
 

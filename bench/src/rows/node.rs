@@ -23,7 +23,7 @@ fn run(bench: &Bench) -> Result<()> {
     tokio::runtime::Runtime::new()?.block_on(async {
         let options = Options { settings, ..Options::new(Location::Directory(directory.path().into())) };
         let node = Node::open(options).await?;
-        node.block(vec![blocklist], None).await?;
+        node.blocklists.change(blocklist, None).await?;
 
         let start = Instant::now();
         let writes =

@@ -10,7 +10,7 @@ use super::rank::BATCHES;
 use super::{Family, Row, Unit, stall};
 use crate::bench::Bench;
 use crate::peers::redis::Redis;
-use crate::server::{Server, Status, resident_bytes};
+use crate::server::{ITEM_PARTS, Server, Status, resident_bytes};
 use crate::wire::{Flood, Socket, resp};
 use crate::workload::{ARROW_ROWS, Format, Workload};
 
@@ -44,19 +44,19 @@ fn run(bench: &Bench) -> Result<()> {
 
     // An item's size is taken once it has counts of every kind.
     let counted = ingest(&server, &server.workload, bench.scaled(BATCHES))?;
-    bench.ours(&ITEM_MEMORY, counted.status.bytes("items") / items);
-    bench.remark(&ITEM_MEMORY, counted.by_rss(&empty, "items", items));
+    bench.ours(&ITEM_MEMORY, counted.status.bytes(ITEM_PARTS) / items);
+    bench.remark(&ITEM_MEMORY, counted.by_rss(&empty, ITEM_PARTS, items));
     let buckets = counted.status.history_buckets as f64;
-    bench.ours(&BUCKET_MEMORY, counted.status.bytes("history") / buckets);
-    bench.remark(&BUCKET_MEMORY, counted.by_rss(&filled, "history", buckets));
+    bench.ours(&BUCKET_MEMORY, counted.status.bytes(&["history"]) / buckets);
+    bench.remark(&BUCKET_MEMORY, counted.by_rss(&filled, &["history"], buckets));
 
     let mut voting = server.workload.clone();
     voting.votes_only = true;
     let votes_before = server.tally.lock().votes() as f64;
     let voted = ingest(&server, &voting, bench.scaled(VOTE_BATCHES))?;
     let votes = server.tally.lock().votes() as f64;
-    bench.ours(&VOTE_MEMORY, voted.status.bytes("votes") / votes);
-    bench.remark(&VOTE_MEMORY, voted.by_rss(&counted, "votes", votes - votes_before));
+    bench.ours(&VOTE_MEMORY, voted.status.bytes(&["votes"]) / votes);
+    bench.remark(&VOTE_MEMORY, voted.by_rss(&counted, &["votes"], votes - votes_before));
 
     if bench.wants(&RESTART) {
         server.process.kill();
@@ -99,10 +99,11 @@ impl Footprint {
         Ok(Self { status: server.status()?, resident: resident_bytes(server.process.pid())? })
     }
 
-    /// A check on the server's own figure for `part`, which grew by `units` since `before`. All of
-    /// the process's growth that no other part accounts for is charged to it, buffers and caches too.
-    pub fn by_rss(&self, before: &Self, part: &str, units: f64) -> String {
-        let charged = |Self { status, resident }: &Self| resident - (status.all_bytes() - status.bytes(part));
+    /// A check on the server's own figure for `parts`, which grew by `units` since `before`. All of
+    /// the process's growth that no other part accounts for is charged to them, buffers and caches too.
+    pub fn by_rss(&self, before: &Self, parts: &[&str], units: f64) -> String {
+        let charged =
+            |Self { status, resident }: &Self| resident - (status.all_bytes() - status.bytes(parts));
         format!("{} by RSS; {}", Unit::Bytes.show((charged(self) - charged(before)) / units), self.totals())
     }
 

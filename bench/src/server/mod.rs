@@ -2,6 +2,7 @@
 
 mod ingest;
 mod meter;
+mod queue;
 mod replies;
 
 use std::ffi::OsString;
@@ -18,8 +19,9 @@ use rayon::prelude::*;
 use serde_json::json;
 
 pub use self::ingest::Load;
-pub use self::meter::{Meter, resident_bytes};
-pub use self::replies::{Page, Receipt, Status};
+pub use self::meter::{Meter, peak_resident_bytes, reset_peak, resident_bytes};
+pub use self::queue::Queue;
+pub use self::replies::{ITEM_PARTS, Page, Receipt, Status};
 use crate::bench::Bench;
 use crate::wire::http::{self, Client};
 use crate::wire::{Flood, PATIENCE};
@@ -38,6 +40,9 @@ const PRESETS: [&str; 10] = [
     "trending",
     "top",
 ];
+
+/// The memory that [`Server::capped`] has.
+pub const CAP_BYTES: u64 = 1 << 30;
 
 pub struct Server<'a> {
     pub process: Hotlist,
@@ -73,6 +78,12 @@ impl<'a> Server<'a> {
         let on_database = database.iter().flat_map(|database| ["--database".into(), database.url()]);
         let process = Hotlist::builder(binary()?).args(arguments).args(on_database).try_start();
         Ok(Self { database, ..Self::adopt(bench, process.map_err(|log| anyhow!(log))?)? })
+    }
+
+    /// An empty server on SQLite whose allocations fail past [`CAP_BYTES`], after a restart too.
+    pub fn capped(bench: &'a Bench, config: &str) -> Result<Self> {
+        let capped = Hotlist::builder(binary()?).under(["prlimit", &format!("--data={CAP_BYTES}")]);
+        Self::adopt(bench, capped.config(config).try_start().map_err(|log| anyhow!(log))?)
     }
 
     /// The flags that name its store.
@@ -175,7 +186,12 @@ impl<'a> Server<'a> {
             }
             Ok(())
         };
-        let result = self.meter.measure(row, self.process.pid(), || alongside(work, read));
+        self.metered(row, || alongside(work, read)).map(|(value, ())| value)
+    }
+
+    /// Runs `work` under the meter. An error gains the end of the server's log.
+    pub fn metered<T>(&self, row: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let result = self.meter.measure(row, self.process.pid(), work);
         let log = || {
             self.process
                 .log()
@@ -184,9 +200,7 @@ impl<'a> Server<'a> {
                 .take(10)
                 .fold(String::new(), |tail, line| format!("\n{line}{tail}"))
         };
-        result
-            .map(|(value, ())| value)
-            .map_err(|error| anyhow!("{error:#}\nThe end of hotlist's log:{}", log()))
+        result.map_err(|error| anyhow!("{error:#}\nThe end of hotlist's log:{}", log()))
     }
 
     /// Starts it again on the same data, after `kill -9`.

@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
+/// The scores, windows and postings are caches, and count toward the item.
+pub const ITEM_PARTS: &[&str] = &["items", "caches"];
+
 #[derive(Deserialize)]
 pub struct Status {
     pub events: u64,
@@ -16,8 +19,9 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn bytes(&self, part: &str) -> f64 {
-        self.memory.get(part).copied().unwrap_or(f64::NAN)
+    /// The sum of these parts of the state.
+    pub fn bytes(&self, parts: &[&str]) -> f64 {
+        parts.iter().map(|&part| self.memory.get(part).copied().unwrap_or(f64::NAN)).sum()
     }
 
     pub fn all_bytes(&self) -> f64 {

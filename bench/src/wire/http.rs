@@ -20,6 +20,12 @@ pub fn post_json(path: &str, body: &str) -> Vec<u8> {
     request("POST", path, "application/json", body.as_bytes())
 }
 
+/// The same request with an `Idempotency-Key`.
+pub fn with_idempotency_key(request: &[u8], key: &str) -> Vec<u8> {
+    let (line, rest) = request.split_at(memchr::memchr(b'\n', request).map_or(0, |end| end + 1));
+    [line, format!("Idempotency-Key: {key}\r\n").as_bytes(), rest].concat()
+}
+
 pub type Coding = fn(&[u8]) -> std::io::Result<Vec<u8>>;
 
 /// Compresses the body of a request with the coding of this `name`.

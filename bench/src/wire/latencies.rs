@@ -22,6 +22,10 @@ impl Latencies {
     pub fn p99(&self) -> f64 {
         self.quantile(0.99)
     }
+
+    pub fn longest(&self) -> f64 {
+        self.quantile(1.0)
+    }
 }
 
 impl fmt::Display for Latencies {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, DictionaryArray, Int8Array, Int64Array, RecordBatch, StringArray};
 use arrow_ipc::writer::StreamWriter;
 
-use super::{Batch, KINDS, Workload};
+use super::{Batch, KINDS, Workload, scramble};
+
+const IDS_A_BATCH: usize = 40_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -55,6 +57,16 @@ impl Workload {
             columns.push(("at", Arc::new(Int64Array::from(batch.ats.clone()))));
         }
         RecordBatch::try_from_iter(columns).expect("the columns are equally long")
+    }
+
+    /// An Arrow stream of `count` different ids, in one column with this `name`.
+    pub fn id_stream(&self, name: &str, count: usize) -> anyhow::Result<Vec<u8>> {
+        let batches = (0..count).step_by(IDS_A_BATCH).flat_map(|start| {
+            let numbers = (start..count.min(start + IDS_A_BATCH)).map(|n| scramble(n as u32));
+            RecordBatch::try_from_iter([(name, self.naming.column(numbers))])
+        });
+        let mut stream = Vec::new();
+        arrow_stream(batches, &mut stream).map(|()| stream)
     }
 
     pub fn csv_header(&self) -> &'static str {

@@ -41,7 +41,11 @@ impl Workload {
         let (span, count) = (self.span.0, i64::from(self.site.items));
         let postings = items.into_iter().zip(1..).map(|(item, place)| Posting {
             item,
-            channel: rng.u32(..self.channels),
+            channel: match self.has_large_channel {
+                true if rng.bool() => 0,
+                true => rng.u32(1..self.channels),
+                false => rng.u32(..self.channels),
+            },
             author: rng.u32(..self.authors()),
             published_at: Timestamp(self.start.0 - span + span * place / count),
         });

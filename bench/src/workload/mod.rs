@@ -34,6 +34,8 @@ pub struct Workload {
     pub site: Site,
     pub naming: Naming,
     pub channels: u32,
+    /// The first channel has half of the items.
+    pub has_large_channel: bool,
     /// Only likes and favorites.
     pub votes_only: bool,
     /// Events carry an `at`, anywhere in the last three days.
@@ -72,6 +74,7 @@ impl Workload {
             site,
             naming,
             channels: if shape == Shape::ManyChannels { 100_000 } else { 32 },
+            has_large_channel: false,
             votes_only: shape == Shape::Votes,
             late: shape == Shape::Late,
             popularity: Arc::new(popularity),
@@ -119,7 +122,7 @@ impl Workload {
     }
 }
 
-fn is_blocked(actor: u32) -> bool {
+pub fn is_blocked(actor: u32) -> bool {
     actor % 11 == 10
 }
 

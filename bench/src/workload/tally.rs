@@ -43,6 +43,11 @@ impl Tally {
         blocked
     }
 
+    /// Withdraws the votes of the actors whose numbers are below `end`.
+    pub fn purge(&mut self, end: u32) {
+        self.votes.retain(|&vote| vote as u32 >> 1 >= end);
+    }
+
     /// The number of different once-per-actor events.
     pub fn votes(&mut self) -> usize {
         self.votes.par_sort_unstable();

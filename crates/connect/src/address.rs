@@ -1,6 +1,5 @@
 //! Where a server is, kept apart from the password that gets into it.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use hotlist_model::{Error, Result};
@@ -28,23 +27,9 @@ impl Address {
         Ok(Self(url))
     }
 
-    /// Refuses any parameter but the `known` ones. A driver would ignore it, and with it whatever it
-    /// asks for, such as a check of the server's certificate.
+    /// Refuses any parameter but the `known` ones, since a driver would ignore it.
     pub fn allow_parameters(&self, known: &[&str]) -> Result<()> {
-        let Some((name, _)) = self.0.query_pairs().find(|(name, _)| !known.contains(&&**name)) else {
-            return Ok(());
-        };
-        // What follows a bare `?` in a password looks like a parameter.
-        let shown = match self.0.query().is_some_and(|query| query.contains('@')) {
-            true => "; if the password has a `?`, percent-encode it".into(),
-            false => format!(" {name:?}"),
-        };
-        Err(Error::invalid(format_args!("unknown parameter{shown}; expected one of {}", known.join(", "))))
-    }
-
-    /// The value of the last parameter that has one of `names`.
-    pub fn parameter(&self, names: &[&str]) -> Option<Cow<'_, str>> {
-        self.0.query_pairs().filter(|(name, _)| names.contains(&&**name)).last().map(|(_, value)| value)
+        hotlist_node::url::allow_parameters(&self.0, known)
     }
 
     /// The whole URL, password included.

@@ -126,9 +126,9 @@ impl Connectors {
                         let timed = timed.clone();
                         async move { timed.run(&run).await.map_err(|error| describe(&error)) }
                     };
-                    node.schedule(job, timer, work).await?;
+                    node.jobs.schedule(job, timer, work).await?;
                 }
-                Connector::Consumer(_, consumer) => node.consume(job, move |intake| {
+                Connector::Consumer(_, consumer) => node.jobs.consume(job, move |intake| {
                     let consumer = consumer.clone();
                     async move { consumer.consume(&intake).await.map_err(|error| describe(&error)) }
                 }),

@@ -1,12 +1,22 @@
 //! Dense columns.
 
-use hotlist_model::packed::{self, Word};
-use serde::{Deserialize, Serialize};
+use crate::stored::Packed;
 
 /// A value for each row. The rows past its end hold the default, so an unused field costs nothing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(bound = "T: Word")]
-pub struct Column<T>(#[serde(with = "packed")] Vec<T>);
+#[derive(Clone, Debug, Default)]
+pub struct Column<T>(Vec<T>);
+
+impl<T> From<Packed<T>> for Column<T> {
+    fn from(Packed(values): Packed<T>) -> Self {
+        Self(values)
+    }
+}
+
+impl<T: Copy + Default + PartialEq> From<&Column<T>> for Packed<T> {
+    fn from(column: &Column<T>) -> Self {
+        Self(column.written().to_vec())
+    }
+}
 
 impl<T: Copy + Default + PartialEq> Column<T> {
     #[inline]
@@ -28,18 +38,29 @@ impl<T: Copy + Default + PartialEq> Column<T> {
         }
     }
 
-    /// Grows by an eighth at a time: these columns are most of what an item costs.
     #[cold]
     fn grow(&mut self, rows: usize) {
-        if rows > self.0.capacity() {
-            self.0.reserve_exact(rows + rows / 8 - self.0.len());
-        }
+        self.0.reserve_exact(self.capacity_for(rows) - self.0.len());
         self.0.resize(rows, T::default());
+    }
+
+    /// It grows by an eighth at a time: these columns are most of what an item costs.
+    fn capacity_for(&self, rows: usize) -> usize {
+        if rows > self.0.capacity() { rows + rows / 8 } else { self.0.capacity() }
+    }
+
+    /// The bytes that it would add to have this many rows.
+    pub fn growth(&self, rows: usize) -> usize {
+        (self.capacity_for(rows) - self.0.capacity()) * size_of::<T>()
     }
 
     /// The rows up to the last one that was ever written.
     pub fn written(&self) -> &[T] {
         &self.0
+    }
+
+    pub fn written_mut(&mut self) -> &mut [T] {
+        &mut self.0
     }
 
     /// Calls `each` with the value of each of `rows`, which ascend, and its place in `out`. Rows

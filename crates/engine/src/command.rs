@@ -5,8 +5,7 @@ use std::sync::Arc;
 use hotlist_model::{BodyId, ItemPatch, OwnedId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::as_json;
-use crate::{BlocklistChange, BoardSpec, Idempotency, PreparedEvents, Settings, jobs};
+use crate::{BoardSpec, Idempotency, PreparedChange, PreparedEvents, PreparedItems, Settings, jobs, stored};
 
 /// The writes that were committed together.
 #[derive(Debug)]
@@ -18,7 +17,8 @@ pub struct Entry {
 }
 
 /// One request. Its commands run in order with nothing between them, and its outcome is that of
-/// the last. A command that can fail must come before any that change the state.
+/// the last. A command that can fail must come before any that change the state. Only a
+/// queue can tell whether one of its own commands fails, so those come last, and are for one queue.
 #[derive(Debug)]
 pub struct Write {
     pub idempotency: Option<Idempotency>,
@@ -26,8 +26,8 @@ pub struct Write {
 }
 
 impl Write {
-    /// Its outcome, if no state has a say in that.
-    pub fn foregone_outcome(&self) -> Option<Outcome> {
+    /// Its outcome, if that does not depend on the state. Such a write can be answered as soon as it is logged.
+    pub fn outcome_without_state(&self) -> Option<Outcome> {
         match (&self.commands[..], self.idempotency) {
             ([Command::Events(batch)], None) => Some(Outcome::Accepted(batch.accepted)),
             _ => None,
@@ -44,24 +44,28 @@ impl From<Command> for Write {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Command {
     Events(Arc<PreparedEvents>),
-    /// Creates items, or changes them.
-    Items(Vec<ItemPatch<BodyId>>),
+    /// Creates items, or changes them. Make it with `patches.into()`.
+    Items(PreparedItems),
     /// Changes an item, if there is one.
     Patch(Box<ItemPatch<BodyId>>),
+    /// Replaces an item with a tombstone, which absorbs its later events.
     Delete(OwnedId),
-    Configure(#[serde(with = "as_json")] Box<Settings>),
+    Configure(#[serde(with = "stored::settings")] Box<Settings>),
     /// Saves a board, or with `None` deletes it.
-    Board(String, #[serde(with = "as_json")] Option<Box<BoardSpec>>),
-    Blocklist(Box<BlocklistChange>),
+    Board(String, #[serde(with = "stored::as_json")] Option<Box<BoardSpec>>),
+    /// Made by [`BlocklistChange::prepare`](crate::BlocklistChange::prepare).
+    Blocklist(Box<PreparedChange>),
     Queue(Box<hotlist_queue::Command>),
     /// A step of the job with this name.
     Job(String, Box<jobs::Step>),
-    Import(Box<jobs::Import>),
-    Claim(Box<jobs::Claim>),
+    /// Made from a [`jobs::Import`].
+    Import(jobs::PreparedTotals),
+    /// Made from a [`jobs::Claim`].
+    Claim(jobs::PreparedTotals),
 }
 
-/// What a write did. It is kept with the write's idempotency key, so it may not depend on a shard:
-/// a shard that is ahead of its checkpoint takes no part in the replay.
+/// What a write did. It never depends on a shard: shards work after the write has been answered,
+/// and one that is ahead of its checkpoint takes no part in the replay.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Done,

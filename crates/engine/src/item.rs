@@ -1,13 +1,14 @@
-//! Reading items.
+//! Reading single items, and the names of channels.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BinaryHeap};
 
-use hotlist_model::{BodyId, Duration, Id, OwnedId, Pinned, Timestamp};
+use hotlist_model::{BodyId, Duration, Id, OwnedId, Pinned, Result, Timestamp};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use crate::State;
+use crate::names::PARTS;
 use crate::shard::{Flags, Shard, Shared, Slot};
+use crate::{Items, Turn};
 
 /// An item as replies give it. The engine holds only the keys of its title and `data`.
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -73,6 +74,18 @@ impl Item {
         }
     }
 
+    /// The item with this id, with all its fields, if it was sent and not deleted.
+    fn find(shard: &Shard, id: Id, shared: &Shared) -> Option<Self> {
+        let (items, slot) = (&shard.items, shard.items.find(id, shared.catalog.settings())?);
+        let attribute =
+            |(index, name): (usize, &str)| items.attribute(index, slot).map(|value| (name.to_owned(), value));
+        Some(Self {
+            hidden: Some(items.flags.get(slot).has(Flags::HIDDEN)),
+            attrs: Some(shared.names.attributes.iter().enumerate().filter_map(attribute).collect()),
+            ..Self::read(shard, slot, shared)
+        })
+    }
+
     /// The keys that [`fill`](Self::fill) will ask for.
     pub fn bodies(&self) -> impl Iterator<Item = BodyId> + use<> {
         self.bodies.into_iter().flatten()
@@ -95,24 +108,38 @@ pub struct Activity {
     pub counts: BTreeMap<String, Vec<i64>>,
 }
 
-impl State {
-    /// The item with this id, if it was sent and not deleted.
-    pub fn item(&mut self, id: Id) -> Option<Item> {
-        let (shard, shared) = self.shard(id.shard());
-        let (items, slot) = (&shard.items, shard.items.find(id, shared.catalog.settings())?);
-        let attribute = |(index, name): (usize, &String)| Some((name.clone(), items.attribute(index, slot)?));
-        Some(Item {
-            hidden: Some(items.flags.get(slot).has(Flags::HIDDEN)),
-            attrs: Some(shared.names.attributes.iter().enumerate().filter_map(attribute).collect()),
-            ..Item::read(shard, slot, &shared)
+impl Items {
+    /// Those of the items that were sent and not deleted, in order.
+    pub fn find(&mut self, ids: Vec<OwnedId>) -> Result<Turn<Vec<Item>>> {
+        self.when_done(self.all_for(ids.iter().map(OwnedId::id)), move |items| {
+            let (shards, shared) = items.shards();
+            let find = |id: &OwnedId| Item::find(&shards[id.id().shard()], id.id(), &shared);
+            Ok(Turn::Done(ids.iter().filter_map(find).collect()))
         })
     }
 
-    /// The kinds of the standing votes of `actor` on an item.
-    pub fn votes_of(&mut self, actor: Id, item: Id, now: Timestamp) -> Vec<String> {
-        let now = self.reading_time(now);
-        let (shard, shared) = self.shard(item.shard());
-        shard.items.find_any(item).map(|slot| shard.votes_of(actor, slot, now, &shared)).unwrap_or_default()
+    /// For each item, the kinds of the standing votes of `actor` on it.
+    pub fn votes_of(
+        &mut self,
+        actor: OwnedId,
+        ids: Vec<OwnedId>,
+        now: Timestamp,
+    ) -> Result<Turn<Vec<Vec<String>>>> {
+        self.when_done(self.all_for(ids.iter().map(OwnedId::id)), move |items| {
+            let now = items.reading_time(now);
+            let (shards, shared) = items.shards();
+            let votes = |id: &OwnedId| {
+                let shard = &shards[id.id().shard()];
+                Some(shard.votes_of(actor.id(), shard.items.find_any(id.id())?, now, &shared))
+            };
+            Ok(Turn::Done(ids.iter().map(|id| votes(id).unwrap_or_default()).collect()))
+        })
+    }
+
+    /// The first `limit` channels, by name, that are in use and start with `prefix`.
+    pub fn channels(&mut self, prefix: String, limit: usize) -> Result<Turn<Vec<OwnedId>>> {
+        let search = ChannelSearch { prefix, limit, next_part: 0, first: BinaryHeap::new() };
+        self.when_done(self.all_but_events_from(Timestamp::MIN), |items| search.go_on(items))
     }
 
     /// The events of an item within `window`, which is from 1 minute to 31 days.
@@ -130,5 +157,38 @@ impl State {
             (kinds.name(kind).to_owned(), series)
         };
         Some(Activity { from, period, counts: kinds.iter().map(series).collect() })
+    }
+}
+
+/// A scan of the channels, which may be millions, a few parts of the index in each turn.
+struct ChannelSearch {
+    prefix: String,
+    limit: usize,
+    next_part: usize,
+    /// The first of the names so far. The last of them is on top.
+    first: BinaryHeap<OwnedId>,
+}
+
+impl ChannelSearch {
+    fn go_on(mut self, items: &mut Items) -> Result<Turn<Vec<OwnedId>>> {
+        const TURN_NAMES: usize = 200_000;
+        let channels = &items.shards().1.names.channels;
+        let parts =
+            self.next_part..PARTS.min(self.next_part + 1 + TURN_NAMES * PARTS / channels.len().max(1));
+        self.next_part = parts.end;
+        for (_, name) in parts.flat_map(|part| channels.in_part(part)) {
+            let is_early =
+                self.first.len() < self.limit || self.first.peek().is_some_and(|last| name < last.id());
+            if is_early && name.with_text(|text| text.starts_with(&self.prefix)) {
+                self.first.push(name.into());
+                if self.first.len() > self.limit {
+                    self.first.pop();
+                }
+            }
+        }
+        match self.next_part {
+            PARTS => Ok(Turn::Done(self.first.into_sorted_vec())),
+            _ => Turn::again(|items| self.go_on(items)),
+        }
     }
 }

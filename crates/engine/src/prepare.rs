@@ -7,41 +7,73 @@ use std::sync::Arc;
 
 use hotlist_model::limits::{KINDS_MAX, SHARDS};
 use hotlist_model::{Counting, Events, Id, Ids, Kind, Kinds, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{ACTORS, Accepted, Blocklist, Blocklists, Command};
+use crate::{Accepted, Blocklists, Command};
 
 /// A batch of events as the log holds it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct PreparedEvents {
     /// Events that simply add up. They have no actors.
     pub(crate) sums: Sharded,
     /// Events that count once per actor, in the order in which they came.
+    #[serde(deserialize_with = "with_actors")]
     pub(crate) votes: Sharded,
     pub(crate) accepted: Accepted,
     /// The version of the `actors` blocklist that it went through.
-    blocklist_version: u64,
+    pub(crate) blocklist_version: u64,
 }
 
 impl PreparedEvents {
-    /// This batch without the votes of those who were blocked while it was on its way to the log.
-    /// Otherwise such a vote could outlive the purge of its actor.
-    pub(crate) fn rechecked(self: &Arc<Self>, blocked: &Blocklist, now: Timestamp) -> Arc<Self> {
-        let mut batch = self.clone();
-        if blocked.version != self.blocklist_version {
-            for row in blocked.find(&self.votes.events.actors, now) {
-                Arc::make_mut(&mut batch).votes.events.deltas[row as usize] = 0;
-            }
-        }
-        batch
+    /// A batch that an earlier release prepared. Its sums and votes are each in order of shard, with
+    /// the number of rows of each shard.
+    pub fn from_columns(
+        [sums, votes]: [(Events, Vec<(u8, u32)>); 2],
+        accepted: Accepted,
+        blocklist_version: u64,
+    ) -> Result<Self, &'static str> {
+        Ok(Self {
+            sums: sums.try_into()?,
+            votes: Sharded::try_from(votes)?.of_votes()?,
+            accepted,
+            blocklist_version,
+        })
+    }
+
+    /// The highest kind in it.
+    pub(crate) fn last_kind(&self) -> Kind {
+        let last = |sharded: &Sharded| sharded.events.kinds.iter().fold(0, |last, kind| last.max(kind.0));
+        Kind(last(&self.sums).max(last(&self.votes)))
     }
 }
 
-/// Events in order of shard, and how many each shard has, for those that have any.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// Events in order of shard, and how many each shard has, for those that have any. Its columns are
+/// all of one length, but `ats` and `actors` may be empty.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(try_from = "(Events, Vec<(u8, u32)>)")]
 pub(crate) struct Sharded {
     pub events: Events,
-    runs: Vec<(u8, u32)>,
+    counts: Vec<(u8, u32)>,
+}
+
+impl TryFrom<(Events, Vec<(u8, u32)>)> for Sharded {
+    type Error = &'static str;
+
+    fn try_from((events, counts): (Events, Vec<(u8, u32)>)) -> Result<Self, Self::Error> {
+        let (Events { items, kinds, actors, ats, deltas }, rows) = (&events, events.len());
+        let counted = counts.iter().map(|&(_, count)| count as usize).sum();
+        let is_consistent = [kinds.len(), deltas.len(), counted] == [rows; 3]
+            && [ats.len(), actors.len()].iter().all(|&len| len == 0 || len == rows)
+            && items.is_complete()
+            && counts.iter().all(|&(shard, _)| usize::from(shard) < SHARDS);
+        is_consistent
+            .then_some(Self { events, counts })
+            .ok_or("the columns of a batch of events do not match")
+    }
+}
+
+fn with_actors<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sharded, D::Error> {
+    Sharded::deserialize(deserializer)?.of_votes().map_err(de::Error::custom)
 }
 
 pub fn prepare(events: Events, kinds: &Kinds, blocklists: &Blocklists, now: Timestamp) -> Command {
@@ -57,8 +89,8 @@ pub fn prepare_together(
     blocklists: &Blocklists,
     now: Timestamp,
 ) -> (Command, Vec<Accepted>) {
-    let filtered = blocklists.read(ACTORS, |list| (list.find(&events.actors, now), list.version));
-    let (blocked, blocklist_version) = filtered.unwrap_or_default();
+    let (blocked, blocklist_version) =
+        (blocklists.actors().find(&events.actors, now), blocklists.actors().version);
     let outcome = |rows: Range<usize>| {
         let before = |end| blocked.partition_point(|&row| (row as usize) < end);
         let blocked = before(rows.end) - before(rows.start);
@@ -140,7 +172,7 @@ impl Sharded {
         let shards: Vec<u8> = rows.iter().map(|&row| events.items.id(row as usize).shard() as u8).collect();
         let mut next = [0_u32; SHARDS];
         shards.iter().for_each(|&shard| next[usize::from(shard)] += 1);
-        let runs = (0..).zip(next).filter(|&(_, count)| count > 0).collect();
+        let counts = (0..).zip(next).filter(|&(_, count)| count > 0).collect();
         next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         let mut sorted = vec![0; rows.len()];
         for (&row, &shard) in rows.iter().zip(&shards) {
@@ -161,12 +193,17 @@ impl Sharded {
             },
             deltas: sorted().map(|row| events.deltas[row]).collect(),
         };
-        Self { events, runs }
+        Self { events, counts }
+    }
+
+    fn of_votes(self) -> Result<Self, &'static str> {
+        let has_actors = self.events.actors.len() == self.events.len() && self.events.actors.is_complete();
+        has_actors.then_some(self).ok_or("a vote has no actor")
     }
 
     /// Each shard that has events, and their rows.
-    pub fn runs(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
-        self.runs.iter().scan(0, |end, &(shard, count)| {
+    pub fn by_shard(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        self.counts.iter().scan(0, |end, &(shard, count)| {
             let start = std::mem::replace(end, *end + count as usize);
             Some((shard.into(), start..*end))
         })

@@ -20,6 +20,11 @@ impl Stamp {
         Self((self.0 + 1).max(time.0 << COUNTER_BITS))
     }
 
+    /// The last stamp that is earlier than `time`.
+    pub(crate) fn before(time: Timestamp) -> Self {
+        Self(time.0.saturating_mul(1 << COUNTER_BITS).saturating_sub(1))
+    }
+
     #[inline]
     pub fn time(self) -> Timestamp {
         Timestamp(self.0 >> COUNTER_BITS)

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use bytes::Bytes;
-use hotlist_model::{Error, Events, Ids, ItemPatch, Kinds, Limits, Message, OwnedId, Result, Zone};
+use hotlist_model::{Error, Events, Ids, ItemPatch, Kinds, Limits, Message, OwnedId, Result, Zone, limits};
 
 use crate::arrow::{Batches, Input, Room};
 use crate::cell::Cell;
@@ -57,8 +57,12 @@ impl<'a> Decoder<'a> {
         if body.trim_ascii_start().starts_with(b"[") {
             return Err(refusal());
         }
-        let items = self.whole(ItemTable::of_item(*self, id), body)?;
-        <[_; 1]>::try_from(items).map(|[item]| item).map_err(|_| refusal())
+        let one_row = Limits { request_rows: 1, ..*self.limits };
+        let decoder = Decoder { limits: &one_row, ..*self };
+        match decoder.whole(ItemTable::of_item(decoder, id), body) {
+            Err(error) if limits::is_too_many_rows(&error, 1) => Err(refusal()),
+            items => items?.pop().ok_or_else(refusal),
+        }
     }
 
     pub fn messages(&self, body: &Bytes) -> Result<Vec<Message>> {

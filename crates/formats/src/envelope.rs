@@ -1,4 +1,13 @@
 //! A JSON object with lists of ids that are too long to hold as text.
+//!
+//! The object is read through a window. A list is cut at the last comma between its elements that the
+//! window holds, and each piece goes to the same reader as any other JSON rows. What is left is the
+//! object with that list emptied, which is small enough to parse whole.
+//!
+//! `serde_json` can stream such a list too, with a `DeserializeSeed`, but it takes its input from a
+//! reader one byte at a time. It needs 600 ms for 10 M integers where this needs 310 ms, and 420 ms
+//! for 2 M UUIDs where this needs 60 ms. Either fan-out takes about a second in all, so it would take
+//! about a third longer. The benchmark row `fan-out-json` measures the whole request.
 
 use std::io::Read;
 

@@ -71,6 +71,11 @@ impl Formula {
         self.graph.inputs()
     }
 
+    /// How many operations it has, as a measure of what it costs to run.
+    pub fn operations(&self) -> usize {
+        self.graph.nodes().len()
+    }
+
     /// Whether a score can change while its item does not.
     pub fn reads_clock(&self) -> bool {
         self.drift != Drift::Never

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use hotlist_formats::Decoder;
 use hotlist_model::{Duration, Error, Ids, OwnedId, Result, limits};
-use hotlist_node::{BlocklistChange, BlocklistSize, Holding};
+use hotlist_node::{BlocklistChange, BlocklistSize, Memory, Reservation};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -17,8 +17,8 @@ use crate::openapi::{Binary, RowsQuery, SentId};
 use crate::request::{Format, Path, Query, Streamed, from_json};
 use crate::{App, Routes};
 
-/// An id is held as it came and as it is logged, and then takes twice that in the list.
-const COPIES: usize = 4;
+/// An id takes about this many times its own size in a list.
+const LISTED_COPIES: usize = 2;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -40,20 +40,20 @@ struct BlocklistEdit {
     ttl: Option<Duration>,
 }
 
-/// A request's ids, in chunks.
-struct Chunks {
-    add: Vec<Ids>,
-    remove: Vec<Ids>,
-    holding: Holding,
+/// A request's ids, as they come in.
+struct Collected {
+    change: BlocklistChange,
+    memory: Memory,
+    reservation: Reservation,
 }
 
-impl Chunks {
+impl Collected {
     fn push(&mut self, remove: bool, ids: Ids) -> Result<()> {
-        match (ids.is_empty(), remove) {
-            (true, _) => Ok(()),
-            (_, true) => self.holding.take_when_full(ids.memory_bytes()).map(|()| self.remove.push(ids)),
-            (_, false) => self.holding.take(ids.memory_bytes() * COPIES).map(|()| self.add.push(ids)),
-        }
+        // A column that doubles may take twice what it holds.
+        self.reservation.grow_stream(2 * ids.memory_bytes())?;
+        let all = if remove { &mut self.change.remove } else { &mut self.change.add };
+        ids.iter().for_each(|id| all.push(id));
+        self.memory.check_state_has(self.change.add.memory_bytes() * LISTED_COPIES)
     }
 
     /// Reads a JSON object, or else rows of ids that are all added or all removed.
@@ -107,27 +107,19 @@ async fn change_blocklist(
     let (remove, purge, ttl) = (query.flag("remove")?, query.flag("purge")?, query.one("ttl")?);
     query.finish()?;
     let (node, idempotency) = (app.node.clone(), request.idempotency);
-    let mut chunks = Chunks { add: Vec::new(), remove: Vec::new(), holding: node.holding() };
+    let (memory, change) = (node.memory.clone(), BlocklistChange { list, ..<_>::default() });
+    let mut collected = Collected { change, reservation: memory.reservation(), memory };
     let read = request.read(&app, move |body| {
-        format.decode(&node, |decoder| chunks.read(decoder, body, remove)).map(|edit| (edit, chunks))
+        let edit = collected.read(format.decoder(&node.catalog(), node.limits()), body, remove)?;
+        Ok((edit, collected))
     });
-    let (edit, chunks) = read.await?;
+    let (edit, Collected { change, mut reservation, .. }) = read.await?;
 
-    let accepted = chunks.add.iter().chain(&chunks.remove).map(Ids::len).sum();
+    let accepted = change.add.len() + change.remove.len();
     limits::check("ids", accepted, app.node.limits().stream_ids)?;
-    let change = || BlocklistChange {
-        list: list.clone(),
-        purge: purge || edit.purge,
-        ttl: edit.ttl.or(ttl),
-        ..<_>::default()
-    };
-    let mut changes: Vec<_> = (chunks.add.into_iter().map(|add| BlocklistChange { add, ..change() }))
-        .chain(chunks.remove.into_iter().map(|remove| BlocklistChange { remove, ..change() }))
-        .collect();
-    if changes.is_empty() {
-        changes.push(change());
-    }
-    app.node.block(changes, idempotency).await?;
+    reservation.shrink_to(change.add.memory_bytes() + change.remove.memory_bytes());
+    let change = BlocklistChange { purge: purge || edit.purge, ttl: edit.ttl.or(ttl), ..change };
+    app.node.blocklists.change(change, idempotency).await?;
     Ok(Json(AcceptedRows { accepted: accepted as u64 }))
 }
 
@@ -144,7 +136,7 @@ async fn check_blocked(
     State(app): State<App>,
     Path((list, id)): Path<(String, String)>,
 ) -> Reply<Json<Blocked>> {
-    Ok(Json(Blocked { blocked: app.node.is_blocked(&list, crate::items::id(&id)?.id()).await? }))
+    Ok(Json(Blocked { blocked: app.node.blocklists.contains(&list, crate::items::id(&id)?.id()).await? }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -156,5 +148,5 @@ struct Blocklists {
 #[utoipa::path(get, path = "/v1/blocklists", tag = "blocklists",
     responses((status = 200, description = "Every list, with its size", body = Blocklists)))]
 async fn list_blocklists(State(app): State<App>) -> Json<Blocklists> {
-    Json(Blocklists { blocklists: app.node.blocklists().await })
+    Json(Blocklists { blocklists: app.node.blocklists.sizes().await })
 }

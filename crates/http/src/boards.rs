@@ -63,10 +63,10 @@ async fn get_board(State(app): State<App>, Path(name): Path<String>) -> Reply<Js
 async fn put_board(
     State(app): State<App>,
     Path(name): Path<String>,
-    upload: Upload,
+    mut upload: Upload,
 ) -> Reply<Json<SavedBoard>> {
     let spec: BoardSpec = upload.json_alone()?;
-    app.node.put_board(&name, spec.clone(), upload.idempotency).await?;
+    app.node.boards.put(&name, spec.clone(), upload.idempotency).await?;
     Ok(Json(SavedBoard { name, origin: Origin::Api, spec }))
 }
 
@@ -74,7 +74,7 @@ async fn put_board(
 #[utoipa::path(delete, path = "/v1/boards/{name}", tag = "boards", params(("name" = String, Path)),
     responses((status = 204, description = "The board is gone")))]
 async fn delete_board(State(app): State<App>, Path(name): Path<String>, upload: Upload) -> Reply<StatusCode> {
-    app.node.delete_board(&name, upload.idempotency).await?;
+    app.node.boards.delete(&name, upload.idempotency).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -30,8 +30,8 @@ async fn send_events(State(app): State<App>, upload: Upload) -> Reply<Json<Accep
 }
 
 pub async fn count(app: &App, upload: Upload) -> Reply<Json<Accepted>> {
-    let (format, body) = (Format::alone(&upload.parts, app)?, upload.bytes);
-    let (bytes, _admission) = (body.len(), format.admit(&app.node, &body).await?);
-    let decode = move |node: &_| format.decode(node, |decoder| decoder.events(&body));
-    Ok(Json(app.node.events_from(bytes, decode, upload.idempotency).await?))
+    let (format, body, catalog) = (Format::alone(&upload.parts, app)?, upload.bytes, app.node.catalog());
+    let bytes = body.len();
+    let decode = move |limits: &_| format.decoder(&catalog, limits).events(&body);
+    Ok(Json(app.node.items.decode_and_count(bytes, decode, upload.idempotency).await?))
 }

@@ -4,14 +4,15 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use hotlist_model::{Duration, Error, OwnedId, limits};
-use hotlist_node::{Activity, Item, Node};
+use hotlist_model::{Duration, Error, ItemPatch, OwnedId, limits};
+use hotlist_node::{Activity, Item, RowSize};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use crate::error::Reply;
 use crate::openapi::{Binary, ItemFields, ItemRows, RowsQuery};
+use crate::reply::JsonBytes;
 use crate::request::{Format, Path, Query, Upload};
 use crate::{App, Routes};
 
@@ -45,11 +46,16 @@ pub struct AcceptedRows {
     )),
     responses((status = 200, description = "The items are on disk", body = AcceptedRows)))]
 async fn send_items(State(app): State<App>, upload: Upload) -> Reply<Json<AcceptedRows>> {
-    let (format, body, node) = (Format::alone(&upload.parts, &app)?, upload.bytes, app.node.clone());
-    let _admission = format.admit(&app.node, &body).await?;
-    let patches =
-        Node::offload(body.len(), move || format.decode(&node, |decoder| decoder.items(&body))).await?;
-    Ok(Json(AcceptedRows { accepted: app.node.items(patches, upload.idempotency).await? }))
+    let (format, body) = (Format::alone(&upload.parts, &app)?, upload.bytes);
+    let patches = format
+        .rows(
+            &app.node,
+            (body.len(), RowSize::ITEM),
+            move |decoder| decoder.items(&body),
+            ItemPatch::list_values,
+        )
+        .await?;
+    Ok(Json(AcceptedRows { accepted: app.node.items.put(patches.value, upload.idempotency).await? }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -62,7 +68,7 @@ struct FoundItems {
 /// They come in the order asked for. Ids with no item are left out.
 #[utoipa::path(get, path = "/v1/items", tag = "items", params(("id" = Vec<OwnedId>, Query, min_items = 1)),
     responses((status = 200, description = "The items", body = FoundItems)))]
-async fn find_items(State(app): State<App>, uri: Uri) -> Reply<Json<FoundItems>> {
+async fn find_items(State(app): State<App>, uri: Uri) -> Reply<JsonBytes> {
     let mut query = Query::of(&uri);
     let ids = query.all("id")?;
     query.finish()?;
@@ -72,14 +78,14 @@ async fn find_items(State(app): State<App>, uri: Uri) -> Reply<Json<FoundItems>>
         );
     }
     limits::check("ids", ids.len(), app.node.limits().page_items)?;
-    Ok(Json(FoundItems { items: app.node.find_items(ids).await? }))
+    Ok(JsonBytes::of(app.node.items.find(ids).await?.map(|items| FoundItems { items })).await)
 }
 
 /// Read an item
 #[utoipa::path(get, path = "/v1/items/{id}", tag = "items", params(("id" = OwnedId, Path)),
     responses((status = 200, description = "The item with its counts", body = Item)))]
-async fn get_item(State(app): State<App>, Path(item): Path<String>) -> Reply<Json<Item>> {
-    Ok(Json(app.node.item(&id(&item)?).await?))
+async fn get_item(State(app): State<App>, Path(item): Path<String>) -> Reply<JsonBytes> {
+    Ok(JsonBytes::of(app.node.items.get(&id(&item)?).await?).await)
 }
 
 /// Change an item
@@ -87,10 +93,18 @@ async fn get_item(State(app): State<App>, Path(item): Path<String>) -> Reply<Jso
 /// It never creates an item, or revives a deleted one. The change shows in the very next list.
 #[utoipa::path(patch, path = "/v1/items/{id}", tag = "items", params(("id" = OwnedId, Path), RowsQuery),
     request_body = ItemFields, responses((status = 200, description = "The item as it is now", body = Item)))]
-async fn patch_item(State(app): State<App>, Path(item): Path<String>, upload: Upload) -> Reply<Json<Item>> {
-    let format = Format::alone(&upload.parts, &app)?;
-    let patch = format.decode(&app.node, |decoder| decoder.patch(id(&item)?, &upload.bytes))?;
-    Ok(Json(app.node.patch(patch, upload.idempotency).await?))
+async fn patch_item(State(app): State<App>, Path(item): Path<String>, upload: Upload) -> Reply<JsonBytes> {
+    let (format, id, body) = (Format::alone(&upload.parts, &app)?, id(&item)?, upload.bytes);
+    let size = (body.len(), RowSize::ITEM);
+    let mut patch = format
+        .rows(
+            &app.node,
+            size,
+            move |decoder| Ok(vec![decoder.patch(id.clone(), &body)?]),
+            ItemPatch::list_values,
+        )
+        .await?;
+    Ok(JsonBytes::of(app.node.items.patch(patch.remove(0), upload.idempotency).await?).await)
 }
 
 /// Delete an item
@@ -102,8 +116,10 @@ async fn patch_item(State(app): State<App>, Path(item): Path<String>, upload: Up
         (status = 204, description = "A request with this Idempotency-Key has deleted it"),
     ))]
 async fn delete_item(State(app): State<App>, Path(item): Path<String>, upload: Upload) -> Reply<Response> {
-    let deleted = app.node.delete(&id(&item)?, upload.idempotency).await?;
-    Ok(deleted.map_or(StatusCode::NO_CONTENT.into_response(), |item| Json(item).into_response()))
+    Ok(match app.node.items.delete(&id(&item)?, upload.idempotency).await? {
+        Some(item) => JsonBytes::of(item).await.into_response(),
+        None => StatusCode::NO_CONTENT.into_response(),
+    })
 }
 
 /// An item's events over time
@@ -114,7 +130,7 @@ async fn get_activity(State(app): State<App>, Path(item): Path<String>, uri: Uri
     let mut query = Query::of(&uri);
     let window = query.one("window")?.unwrap_or(Duration::days(1));
     query.finish()?;
-    Ok(Json(app.node.activity(&id(&item)?, window).await?))
+    Ok(Json(app.node.items.activity(&id(&item)?, window).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -124,13 +140,16 @@ struct Channels {
 
 /// List channels
 ///
-/// Every channel that an item has ever named, oldest first.
+/// The channels that items are in, sorted by name.
 #[utoipa::path(get, path = "/v1/channels", tag = "items",
     params(("prefix" = Option<String>, Query), ("limit" = Option<u32>, Query, description = "The default is 100")),
     responses((status = 200, description = "The channels", body = Channels)))]
-async fn list_channels(State(app): State<App>, uri: Uri) -> Reply<Json<Channels>> {
+async fn list_channels(State(app): State<App>, uri: Uri) -> Reply<JsonBytes> {
     let mut query = Query::of(&uri);
     let (prefix, limit) = (query.one("prefix")?.unwrap_or_default(), query.count("limit")?.unwrap_or(100));
     query.finish()?;
-    Ok(Json(Channels { channels: app.node.channels(prefix, limit).await? }))
+    let channels = app.node.items.channels(prefix, limit).await?;
+    let reservation =
+        app.node.memory.reserve(channels.iter().map(|id| 64 + 2 * id.id().with_text(str::len)).sum());
+    Ok(JsonBytes::of(reservation.await?.hold(Channels { channels })).await)
 }

@@ -37,7 +37,7 @@ fn shown_to(app: &App, headers: &HeaderMap, mut job: JobStatus) -> JobStatus {
 #[utoipa::path(get, path = "/v1/jobs", tag = "jobs",
     responses((status = 200, description = "The jobs, by name", body = Jobs)))]
 async fn list_jobs(State(app): State<App>, headers: HeaderMap) -> Reply<Json<Jobs>> {
-    let jobs = app.node.jobs().await?.into_iter().map(|job| shown_to(&app, &headers, job)).collect();
+    let jobs = app.node.jobs.statuses().await?.into_iter().map(|job| shown_to(&app, &headers, job)).collect();
     Ok(Json(Jobs { jobs }))
 }
 
@@ -49,7 +49,7 @@ async fn get_job(
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Reply<Json<JobStatus>> {
-    Ok(Json(shown_to(&app, &headers, app.node.job(&name).await?)))
+    Ok(Json(shown_to(&app, &headers, app.node.jobs.status(&name).await?)))
 }
 
 /// Run a job now
@@ -73,11 +73,11 @@ async fn run_job(
     let mut query = Query::of(&upload.parts.uri);
     let (wait, full) = (query.one::<Duration>("wait")?, query.flag("full")?);
     query.finish()?;
-    let ended = app.node.request_run(&name, full, upload.idempotency).await?;
+    let ended = app.node.jobs.request_run(&name, full, upload.idempotency).await?;
     let ended = match wait {
         Some(wait) => app.closing.run_until_cancelled(tokio::time::timeout(wait.into(), ended)).await,
         None => None,
     };
-    let status = if matches!(ended, Some(Ok(Ok(())))) { StatusCode::OK } else { StatusCode::ACCEPTED };
-    Ok((status, Json(app.node.job(&name).await?)))
+    let status = if matches!(ended, Some(Ok(()))) { StatusCode::OK } else { StatusCode::ACCEPTED };
+    Ok((status, Json(app.node.jobs.status(&name).await?)))
 }

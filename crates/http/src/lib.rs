@@ -13,6 +13,7 @@ mod lists;
 mod openapi;
 mod operations;
 mod queues;
+mod reply;
 mod request;
 mod server;
 mod settings;
@@ -26,12 +27,12 @@ use hotlist_formats::Mapping;
 use hotlist_model::{Code, Result};
 use hotlist_node::Node;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use self::access::{Key, Keys, Scope};
 use self::error::Failure;
-use self::request::Budget;
 pub use self::settings::InputSettings;
 use self::shortcut::Shortcuts;
 
@@ -46,8 +47,8 @@ pub struct Options {
 struct Context {
     node: Node,
     options: Options,
-    bytes_in_flight: Budget,
-    open_streams: Budget,
+    /// A permit for each stream that may be open.
+    open_streams: Arc<Semaphore>,
     shortcuts: Shortcuts,
     /// Ends the replies that would otherwise stay open, such as streams and long polls.
     closing: CancellationToken,
@@ -64,11 +65,10 @@ pub async fn serve(
     closing: CancellationToken,
 ) -> Result<()> {
     options.keys.check_address(listener.local_addr().map_err(|error| Code::Unavailable.error(error))?)?;
-    let limits = node.limits();
-    let bytes_in_flight = Budget::new(limits.in_flight_bytes, "bytes in flight");
-    let open_streams = Budget::new(limits.open_streams, "open streams");
+    let open_streams =
+        Semaphore::new((node.limits().open_streams as usize).min(Semaphore::MAX_PERMITS)).into();
     let shortcuts = Shortcuts::default();
-    let app = Arc::new(Context { node, options, bytes_in_flight, open_streams, shortcuts, closing });
+    let app = Arc::new(Context { node, options, open_streams, shortcuts, closing });
     server::run(listener, router().with_state(app.clone()), app)
         .await
         .map_err(|error| Code::Unavailable.error(error))

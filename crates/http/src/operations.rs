@@ -35,7 +35,7 @@ async fn healthz() -> Json<Health> {
 /// If it cannot, the reply is 503 with the reason.
 #[utoipa::path(get, path = "/readyz", tag = "operations", responses((status = 200, description = "It can", body = Health)))]
 async fn readyz(State(app): State<App>) -> Reply<Json<Health>> {
-    app.node.readiness()?;
+    app.node.health.readiness()?;
     Ok(healthz().await)
 }
 
@@ -50,15 +50,15 @@ struct NodeStatus {
 
 /// Read the node's totals and gauges
 #[utoipa::path(get, path = "/v1/status", tag = "operations",
-    params(("digest" = Option<bool>, Query, description = "Hashes the whole state, which holds up all else meanwhile")),
+    params(("digest" = Option<bool>, Query, description = "Hashes the whole state")),
     responses((status = 200, description = "The status", body = NodeStatus)))]
 async fn get_status(State(app): State<App>, uri: Uri) -> Reply<Json<NodeStatus>> {
     let mut query = Query::of(&uri);
     let with_digest = query.flag("digest")?;
     query.finish()?;
-    let mut reply = NodeStatus { status: app.node.status().await, digest: None };
+    let mut reply = NodeStatus { status: app.node.health.status().await, digest: None };
     if with_digest {
-        let (seq, digest) = app.node.digest().await?;
+        let (seq, digest) = app.node.health.digest().await?;
         (reply.status.seq, reply.digest) = (seq, Some(format!("{digest:016x}")));
     }
     Ok(Json(reply))
@@ -70,7 +70,7 @@ async fn get_status(State(app): State<App>, uri: Uri) -> Reply<Json<NodeStatus>>
 async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
     (
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        app.node.metrics().await,
+        app.node.scrape().await,
     )
 }
 
@@ -79,6 +79,6 @@ async fn get_metrics(State(app): State<App>) -> impl IntoResponse {
 /// The server writes them by itself. One just before a planned restart makes that quicker.
 #[utoipa::path(post, path = "/v1/checkpoint", tag = "operations", responses((status = 204, description = "It is on disk")))]
 async fn write_checkpoint(State(app): State<App>) -> Reply<StatusCode> {
-    app.node.checkpoint().await?;
+    app.node.checkpoints.write().await?;
     Ok(StatusCode::NO_CONTENT)
 }

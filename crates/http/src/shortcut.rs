@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, RwLock, Weak};
 
 use axum::http::{Method, Request, Uri};
-use hotlist_node::{Head, Node};
+use hotlist_node::{Node, RenderedPage};
 use rapidhash::fast::RandomState;
 
 /// When there are this many, all are forgotten. Those in use come back with their next request.
@@ -15,23 +15,23 @@ const TARGET_BYTES_MAX: usize = 512;
 
 /// The page that each path and query last led to. The node's cache decides how long it lives.
 #[derive(Default)]
-pub struct Shortcuts(RwLock<HashMap<Box<str>, Weak<Head>, RandomState>>);
+pub struct Shortcuts(RwLock<HashMap<Box<str>, Weak<RenderedPage>, RandomState>>);
 
 impl Shortcuts {
-    pub fn remember(&self, uri: &Uri, head: &Arc<Head>) {
+    pub fn remember(&self, uri: &Uri, page: &Arc<RenderedPage>) {
         let Some(target) = target(uri).filter(|target| target.len() <= TARGET_BYTES_MAX) else { return };
-        let Ok(mut heads) = self.0.write() else { return };
-        if heads.len() >= TARGETS_MAX {
-            heads.clear();
+        let Ok(mut pages) = self.0.write() else { return };
+        if pages.len() >= TARGETS_MAX {
+            pages.clear();
         }
-        heads.insert(target.into(), Arc::downgrade(head));
+        pages.insert(target.into(), Arc::downgrade(page));
     }
 
     /// The page that the router would give for `request`, if it is known without asking.
-    pub fn find<Body>(&self, request: &Request<Body>, node: &Node) -> Option<Arc<Head>> {
+    pub fn find<Body>(&self, request: &Request<Body>, node: &Node) -> Option<Arc<RenderedPage>> {
         let target = target(request.uri()).filter(|_| request.method() == Method::GET)?;
-        let head = self.0.read().ok()?.get(target)?.upgrade()?;
-        node.is_current(&head).then_some(head)
+        let page = self.0.read().ok()?.get(target)?.upgrade()?;
+        node.lists.is_current(&page).then_some(page)
     }
 }
 

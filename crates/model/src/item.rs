@@ -63,6 +63,15 @@ pub struct ItemPatch<Body = String> {
 }
 
 impl<Body> ItemPatch<Body> {
+    /// How many channels, pins, attributes and counts it has.
+    pub fn list_values(&self) -> usize {
+        fn len<T>(list: &Change<Vec<T>>) -> usize {
+            if let Change::Set(list) = list { list.len() } else { 0 }
+        }
+        let pins = if let Change::Set(Pinned::In(channels)) = &self.pinned { channels.len() } else { 0 };
+        len(&self.channels) + pins + len(&self.attrs) + len(&self.counts)
+    }
+
     /// A row that names the item and changes nothing.
     pub fn new(id: OwnedId) -> Self {
         Self {

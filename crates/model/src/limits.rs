@@ -14,7 +14,7 @@ pub const ID_BYTES_MAX: usize = 256;
 pub const KINDS_MAX: usize = 64;
 /// The name of a board, queue, blocklist, kind or attribute.
 pub const NAME_BYTES_MAX: usize = 128;
-/// How far back windows and decays reach, and how long the events of an unsent id are kept.
+/// How far back windows and decays reach, and how long an unsent or deleted id is kept after its last event.
 pub const HISTORY: Duration = Duration::days(31);
 /// History has a grain of one second, which is within 1/24 of this.
 pub const WINDOW_MIN: Duration = Duration::minutes(1);
@@ -50,6 +50,7 @@ pub struct Limits {
     pub boards: u64,
     pub kinds: u64,
     pub attribute_names: u64,
+    /// The channels that some item is in.
     pub channels: u64,
     pub item_channels: u64,
     pub queues: u64,
@@ -59,10 +60,14 @@ pub struct Limits {
     pub open_streams: u64,
     /// Leaves room for nine million of the largest in one 64-bit count.
     pub delta: u64,
-    /// All requests that are being read or written. Past it, the reply is 429. A small machine lowers it.
+    /// All requests that are being read or written. Past it, the reply is 429.
     pub in_flight_bytes: u64,
-    /// The state in memory. Past it, writes that grow it get 507. By default, 60% of memory.
+    /// The state in memory. Past it, writes that grow it get 507. By default, half of the memory.
     pub state_bytes: Option<u64>,
+    /// The channels, pins, attributes and counts of all the items of one request. It is not a setting:
+    /// the server lowers it to what it has reserved the memory for.
+    #[serde(skip)]
+    pub list_values: u64,
 }
 
 impl Default for Limits {
@@ -81,7 +86,7 @@ impl Default for Limits {
             boards: 256,
             kinds: KINDS_MAX as u64,
             attribute_names: 256,
-            channels: 1_000_000,
+            channels: 20_000_000,
             item_channels: 256,
             queues: 10_000,
             lease_messages: 10_000,
@@ -91,6 +96,7 @@ impl Default for Limits {
             delta: 1_000_000_000_000,
             in_flight_bytes: 512 << 20,
             state_bytes: None,
+            list_values: u64::MAX,
         }
     }
 }
@@ -104,7 +110,26 @@ pub fn check(what: impl fmt::Display, found: usize, limit: u64) -> Result<()> {
     Err(Code::LimitExceeded.error(format_args!("expected at most {limit} {what}, found {found}")))
 }
 
+/// The error for input that goes on past `limit` rows.
+pub fn too_many_rows(limit: u64) -> crate::Error {
+    Code::LimitExceeded.error(format_args!("expected at most {limit} rows, found more"))
+}
+
+/// Whether `error` is [that one](too_many_rows), at whatever place.
+pub fn is_too_many_rows(error: &crate::Error, limit: u64) -> bool {
+    error.message.ends_with(&too_many_rows(limit).message)
+}
+
 /// Refuses the name of a board, queue or blocklist that could not stand in a path or a log line.
+pub fn too_many_list_values() -> crate::Error {
+    Code::TooLarge
+        .error("these items have more channels and attributes than fit in memory; send them in parts")
+}
+
+pub fn is_too_many_list_values(error: &crate::Error) -> bool {
+    error.message.ends_with(&too_many_list_values().message)
+}
+
 pub fn check_name(name: &str) -> Result<()> {
     if name.is_empty() || name.len() > NAME_BYTES_MAX || name.contains(|c: char| c.is_control() || c == '/') {
         let expected = format!("a name of 1 to {NAME_BYTES_MAX} bytes with no slash or control character");

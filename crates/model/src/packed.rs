@@ -34,7 +34,7 @@ words!(u8: 0, u32: 0, u64: 0, i32: 1 << 63, i64: 1 << 63);
 
 pub fn serialize<T: Word, S: Serializer>(values: &[T], serializer: S) -> Result<S::Ok, S::Error> {
     if values.is_empty() {
-        return (0_usize, Run(&[])).serialize(serializer);
+        return (0_usize, RawBytes(&[])).serialize(serializer);
     }
     let mut bytes =
         Vec::with_capacity(size_of_val(values) + values.len().div_ceil(BLOCK_VALUES) * (WORD_BYTES + 1));
@@ -51,13 +51,13 @@ pub fn serialize<T: Word, S: Serializer>(values: &[T], serializer: S) -> Result<
         bytes.push(width as u8);
         bytes.extend_from_slice(&distances[..block.len() * width]);
     }
-    (values.len(), Run(&bytes)).serialize(serializer)
+    (values.len(), RawBytes(&bytes)).serialize(serializer)
 }
 
 /// Bytes that are written in one copy, and not one by one as a slice would be.
-struct Run<'a>(&'a [u8]);
+struct RawBytes<'a>(&'a [u8]);
 
-impl Serialize for Run<'_> {
+impl Serialize for RawBytes<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(self.0)
     }

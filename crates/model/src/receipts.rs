@@ -51,6 +51,12 @@ pub struct ReceiptLog {
 }
 
 impl ReceiptLog {
+    /// Each receipt's write, time and encoded outcome.
+    pub fn iter(&self) -> impl Iterator<Item = (Idempotency, Timestamp, &[u8])> {
+        let receipts = self.chunks.iter().flat_map(|chunk| chunk.iter());
+        receipts.map(|receipt| (receipt.write, receipt.at, &*receipt.outcome))
+    }
+
     fn len(&self) -> usize {
         self.chunks.back().map_or(0, |last| (self.chunks.len() - 1) * CHUNK_RECEIPTS + last.len())
     }

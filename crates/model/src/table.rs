@@ -1,6 +1,6 @@
 //! A hash table that can be asked to prefetch, which hashbrown cannot.
 
-/// Open addressing with linear probing, and no removal. Entries lie in order of hash, so one look-up
+/// Open addressing with linear probing. Entries lie in order of hash, so one look-up
 /// is one cache line, and growing reads and writes from end to end. The default value of `T` marks
 /// an empty place, and must never be inserted.
 #[derive(Clone, Debug, Default)]
@@ -81,6 +81,23 @@ impl<T: Copy + Default + PartialEq> Table<T> {
         None
     }
 
+    /// Removes the entry that `matches`, whose hash is `its_hash`. Later entries move back into the
+    /// gap where their search would otherwise end at it.
+    pub fn remove(&mut self, its_hash: u64, matches: impl Fn(&T) -> bool, hash: impl Fn(&T) -> u64) {
+        let Ok(mut gap) = self.search(its_hash, matches) else { return };
+        let size = self.places.len();
+        let distance = |from: usize, to: usize| (to + size - from) % size;
+        let mut place = (gap + 1) % size;
+        while self.places[place] != T::default() {
+            if distance(self.home(hash(&self.places[place])), place) >= distance(gap, place) {
+                self.places[gap] = self.places[place];
+                gap = place;
+            }
+            place = (place + 1) % size;
+        }
+        (self.places[gap], self.len) = (T::default(), self.len - 1);
+    }
+
     #[cold]
     fn grow(&mut self, hash: impl Fn(&T) -> u64) {
         let mut larger = Self { len: self.len, ..Self::with_capacity(self.len + 1) };
@@ -135,6 +152,9 @@ mod tests {
                 let n = random.u64(1..700);
                 assert_eq!(table.find(hash(&n), |&entry| entry == n), set.get(&n));
                 assert_eq!(table.find_or_insert(n, |&entry| entry == n, hash).is_none(), set.insert(n));
+                let gone = random.u64(1..700);
+                table.remove(hash(&gone), |&entry| entry == gone, hash);
+                set.remove(&gone);
             }
             assert_eq!((table.len(), table.iter().copied().collect()), (set.len(), set));
         }

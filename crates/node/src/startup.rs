@@ -4,12 +4,14 @@
 //! expired by then. So the checks run on the recovered state, before any entry is written. New
 //! settings are then logged at the time of the previous entry, so that the old ones delete nothing.
 
-use hotlist_engine::{Command, Settings, State};
+use hotlist_engine::{Command, Expiring, Settings, State};
 use hotlist_model::{Code, Duration, Limits, Result, Timestamp, limits};
 use hotlist_store::Store;
 
-use crate::log::{self, Recovered};
-use crate::{Options, settings};
+use crate::options::Options;
+use crate::replica::{Recovered, recover};
+use crate::upgrade::Upgrade;
+use crate::{log, settings};
 
 /// A clock that is further than this past the newest entry is more likely wrong than not.
 const DOWNTIME_MAX: Duration = Duration::days(30);
@@ -18,18 +20,35 @@ const DOWNTIME_MAX: Duration = Duration::days(30);
 /// using the store meanwhile.
 pub async fn check_start(options: &Options) -> Result<()> {
     let Some(store) = Store::open_read_only(&options.location).await? else { return Ok(()) };
-    let checked = async { checked_settings(&mut log::recover(&store).await?, options).map(drop) }.await;
+    let check = async {
+        let (mut state, database_time) = match Upgrade::prepare(&store).await? {
+            Some(upgrade) => (upgrade.state, upgrade.database_time),
+            None => recover(&store).await.map(|recovered| (recovered.state, recovered.database_time))?,
+        };
+        checked_settings(&mut state, database_time, options).map(drop)
+    };
+    let checked = check.await;
     store.close().await;
     checked
 }
 
-/// Recovers the state, and logs the settings of `options` unless they are in force already. No node
+/// Upgrades the store if need be, recovers the state, and logs the settings of `options` unless they are in force already. No node
 /// logs them again later, so the settings of the node that started last apply to the whole cluster.
 pub async fn recover_and_configure(store: &Store, options: &Options) -> Result<Recovered> {
-    let mut recovered = log::recover(store).await?;
-    let new = checked_settings(&mut recovered, options)?;
+    // An upgrade is tried again if an old node wrote to the log meanwhile, or another node upgraded it first.
+    let mut upgraded = false;
+    while let Some(mut upgrade) = Upgrade::prepare(store).await? {
+        checked_settings(&mut upgrade.state, upgrade.database_time, options)?;
+        upgraded = Box::pin(upgrade.commit(store)).await?;
+    }
+    let mut recovered = recover(store).await?;
+    if upgraded {
+        // Until there is a second checkpoint, there is none to fall back on.
+        recovered.log_size.make_due();
+    }
+    let new = checked_settings(&mut recovered.state, recovered.database_time, options)?;
     recovered.withdraw_damaged_checkpoints().await;
-    let old = recovered.state.catalog().settings().clone();
+    let old = recovered.state.sequencer.catalog().settings().clone();
     if new == old {
         return Ok(recovered);
     }
@@ -39,10 +58,14 @@ pub async fn recover_and_configure(store: &Store, options: &Options) -> Result<R
 }
 
 /// The settings that the node would run with, unless they are invalid or would lose something.
-fn checked_settings(recovered: &mut Recovered, options: &Options) -> Result<Settings> {
-    let (state, now) = (&mut recovered.state, recovered.database_time.unwrap_or_else(|| options.clock.now()));
+fn checked_settings(
+    state: &mut State,
+    database_time: Option<Timestamp>,
+    options: &Options,
+) -> Result<Settings> {
+    let now = database_time.unwrap_or_else(|| options.clock.now());
     let settings = if options.keep_settings {
-        Settings { has_keys: options.settings.has_keys, ..state.catalog().settings().clone() }
+        Settings { has_keys: options.settings.has_keys, ..state.sequencer.catalog().settings().clone() }
     } else {
         check_limits(state, &options.settings, &options.limits)?;
         options.settings.clone()
@@ -60,7 +83,7 @@ fn checked_settings(recovered: &mut Recovered, options: &Options) -> Result<Sett
 }
 
 fn check_limits(state: &State, settings: &Settings, limits: &Limits) -> Result<()> {
-    let catalog = state.catalog().configured(settings)?;
+    let catalog = state.sequencer.catalog().configured(settings)?;
     limits::check("kinds", catalog.kinds().iter().len(), limits.kinds)?;
     limits::check("boards in the configuration", settings.boards.len(), limits.boards)?;
     settings.boards.iter().try_for_each(|(name, spec)| catalog.compile(name, spec, limits).map(drop))
@@ -68,15 +91,22 @@ fn check_limits(state: &State, settings: &Settings, limits: &Limits) -> Result<(
 
 /// What running with `new` at `now` would delete or expose, in sentences.
 fn risks(state: &mut State, new: &Settings, now: Timestamp) -> Vec<String> {
-    let (old, logged_at) = (state.catalog().settings().clone(), state.stamp().time());
+    let (old, logged_at) = (state.sequencer.catalog().settings().clone(), state.sequencer.stamp().time());
     let mut risks = Vec::new();
+    let drops_auto_create = old.auto_create && !new.auto_create;
+    let expiring = if new.retention.is_some() || drops_auto_create {
+        state.items_expiring(new, now.max(logged_at))
+    } else {
+        Expiring::default()
+    };
+    let loss = format!("would delete {} of the {} items", expiring.deleted, expiring.items);
+    let is_large_loss = expiring.deleted * 10 > expiring.items;
     if let Some(retention) = new.retention {
-        let expiring = state.items_expiring(new, now.max(logged_at));
-        let loss = format!("would delete {} of the {} items", expiring.deleted, expiring.items);
-        if old.retention.is_none_or(|old| retention < old) && expiring.deleted * 10 > expiring.items {
+        if old.retention.is_none_or(|old| retention < old) && expiring.deleted > 0 {
             let before = old.retention.map_or("not set".into(), |old| old.to_string());
             let unit = if retention.to_string().ends_with('m') { " (minutes, not months)" } else { "" };
-            risks.push(format!("`retention` was {before} and is now {retention}{unit}, which {loss}."));
+            let risk = format!("`retention` was {before} and is now {retention}{unit}, which {loss}.");
+            if is_large_loss { risks.push(risk) } else { tracing::warn!("{risk}") }
         }
         if expiring.deleted > 0 && now - logged_at > DOWNTIME_MAX {
             let days = (now - logged_at).0 / Duration::days(1).0;
@@ -85,6 +115,12 @@ fn risks(state: &mut State, new: &Settings, now: Timestamp) -> Vec<String> {
                  {retention} {loss}. Check the clock."
             ));
         }
+    }
+    if drops_auto_create && is_large_loss {
+        risks.push(format!(
+            "`auto_create` is now off, so ids that were never sent are kept only while they have recent events. \
+             That {loss}."
+        ));
     }
     if old.has_keys && !new.has_keys {
         risks.push(

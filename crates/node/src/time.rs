@@ -21,6 +21,7 @@ const DOUBT_DIVISOR: i64 = 100;
 
 pub struct Time {
     clock: Clock,
+    follows_wall_clock: bool,
     /// The time is the later of two lines: the steady clock plus `offset`, and three quarters of it
     /// plus `slow_offset`.
     offset: AtomicI64,
@@ -41,9 +42,11 @@ struct Source {
 pub struct Asked(Microseconds);
 
 impl Time {
-    pub fn new(clock: Clock) -> Self {
+    /// Unless it `follows_wall_clock`, it is steered by the readings of the database's clock.
+    pub fn new(clock: Clock, follows_wall_clock: bool) -> Self {
         let offset = clock.wall() - clock.steady();
-        Self { clock, offset: offset.into(), slow_offset: i64::MIN.into(), source: Mutex::default() }
+        let (offset, slow_offset) = (offset.into(), i64::MIN.into());
+        Self { clock, follows_wall_clock, offset, slow_offset, source: Mutex::default() }
     }
 
     pub fn now(&self) -> Timestamp {
@@ -65,8 +68,10 @@ impl Time {
     }
 
     pub fn follow_wall_clock(&self) {
-        let asked = self.ask();
-        self.follow(self.clock.wall(), asked);
+        if self.follows_wall_clock {
+            let asked = self.ask();
+            self.follow(self.clock.wall(), asked);
+        }
     }
 
     pub fn follow_database(&self, reading: Timestamp, asked: Asked) {
@@ -128,7 +133,7 @@ mod tests {
     /// Gives what the node's time has moved by in all, once the wall clock has stepped and time has passed.
     fn started() -> impl Fn(Duration, Duration) -> Duration {
         let clock = Clock::manual(START);
-        let time = Time::new(clock.clone());
+        let time = Time::new(clock.clone(), true);
         time.follow_wall_clock();
         move |step, passing| {
             clock.step(step);

@@ -1,10 +1,14 @@
 //! What the log says to a queue, and what the queue answers. Variants are stored by position.
 
 use bytes::Bytes;
-use hotlist_model::{Duration, Priority};
+use hotlist_model::{Duration, Limits, Priority};
 use serde::{Deserialize, Serialize};
 
-use crate::{Chunk, FanOut, Group, Key, MessageId, Settings};
+use crate::lease::OPEN_BYTES;
+use crate::packed_set::TRIPLE_BYTES_MAX;
+use crate::queue::QUEUE_BYTES;
+use crate::rows::ROWS_MAX;
+use crate::{Body, Bounds, Chunk, FanOut, Group, Key, MessageId, Settings};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
@@ -26,6 +30,8 @@ pub enum Action {
     Lease {
         max: u32,
         duration: Duration,
+        /// The lease ends with the message that brings its bodies to this size.
+        body_bytes: u32,
     },
     /// With no `ids`, it is for all that the lease still holds.
     Settle {
@@ -62,7 +68,7 @@ pub enum Verdict {
 pub enum Outcome {
     Done,
     Sent(Sent),
-    Leased(Lease),
+    Leased(Lease<Body>),
     /// The messages that were settled, recalled, redriven or discarded.
     Count(u64),
 }
@@ -76,28 +82,75 @@ pub struct Sent {
     pub duplicates: u64,
 }
 
-/// `token` is absent if there are no messages.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Lease {
+/// `token` is absent if no lease was opened. `B` is the JSON of a body, or where that is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease<B = Bytes> {
     pub token: Option<String>,
-    pub messages: Vec<Leased>,
+    pub messages: Vec<Leased<B>>,
 }
 
 /// A message as a consumer sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Leased {
+pub struct Leased<B = Bytes> {
     pub id: MessageId,
     pub key: Option<Key>,
     /// JSON, as it was sent.
-    pub body: Bytes,
+    pub body: B,
     pub priority: Priority,
     /// Counted from 1.
     pub attempt: u32,
 }
 
+impl<B> Default for Lease<B> {
+    fn default() -> Self {
+        Self { token: None, messages: Vec::new() }
+    }
+}
+
+impl<B> Lease<B> {
+    pub fn map_body<C>(self, mut map: impl FnMut(B) -> C) -> Lease<C> {
+        let messages = self.messages.into_iter().map(|message| message.map_body(&mut map)).collect();
+        Lease { token: self.token, messages }
+    }
+}
+
+impl<B> Leased<B> {
+    pub fn map_body<C>(self, map: impl FnOnce(B) -> C) -> Leased<C> {
+        let Self { id, key, body, priority, attempt } = self;
+        Leased { id, key, body: map(body), priority, attempt }
+    }
+}
+
+/// A receipt, and the first entry in a few tables.
+const WRITE_BYTES: usize = 1024;
+/// What a message can gain after it was sent: a status, a time, and an entry in a table of keys.
+pub(crate) const CHANGED_MESSAGE_BYTES: usize = 8 + TRIPLE_BYTES_MAX;
+/// The columns of a segment widen for all its rows at once.
+const WIDENED_SEGMENT_BYTES: usize = 16 * ROWS_MAX;
+
 impl Action {
+    /// An upper estimate of the bytes that applying it adds to the queues. It reads no state.
+    pub fn growth(&self) -> usize {
+        let changing = |messages: usize| WIDENED_SEGMENT_BYTES + messages * CHANGED_MESSAGE_BYTES;
+        WRITE_BYTES
+            + match self {
+                Self::Define(_) => QUEUE_BYTES,
+                // What falls due was counted when it was sent, leased or nacked.
+                Self::Delete | Self::Tick | Self::Recall { .. } => 0,
+                Self::Send(groups) => groups.iter().map(Group::growth).sum(),
+                // A `dedupe_id` keeps the chunks as well.
+                Self::Stage(chunks) => chunks.iter().map(|chunk| 2 * chunk.memory_bytes() + 16).sum(),
+                Self::FanOut(fan_out) => fan_out.growth(),
+                Self::Lease { max, .. } => OPEN_BYTES + changing(2 * *max as usize + Bounds::default().work),
+                Self::Settle { ids: None, .. } => changing(Limits::default().lease_messages as usize),
+                Self::Settle { ids: Some(ids), .. } | Self::Redrive(ids, _) | Self::Discard(ids, _) => {
+                    changing(ids.len())
+                }
+            }
+    }
+
     /// Whether this must be refused when memory or disk is short.
-    pub fn grows(&self) -> bool {
+    pub fn adds_messages(&self) -> bool {
         matches!(self, Self::Send(_) | Self::Stage(_) | Self::FanOut(_))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hotlist_model::Id;
 use serde::{Deserialize, Serialize};
 
-/// An [`Id`] for tables: it is cloned without copying, and integers compare as integers.
+/// An [`Id`] that owns its text. It is cloned without copying, and integers compare as integers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Key {
     Int(u64),
@@ -18,13 +18,6 @@ impl Key {
         match self {
             Self::Int(n) => Id::Int(*n),
             Self::Text(text) => Id::Text(text),
-        }
-    }
-
-    pub(crate) fn heap_bytes(&self) -> usize {
-        match self {
-            Self::Int(_) => 0,
-            Self::Text(text) => 2 * size_of::<usize>() + text.len(),
         }
     }
 }

@@ -1,61 +1,70 @@
 //! Leases: who holds which messages, and until when.
+//!
+//! A lease is only a record for answering its consumer. The messages stay in their segments, which
+//! take them back when their time is up. Whether a lease still holds a message is decided from the
+//! time alone, so a late ack is refused even if the segment has not been brought up to date.
 
 use std::sync::Arc;
 
 use hotlist_model::{Code, Duration, Error, Result, Timestamp};
 use imbl::{OrdMap, OrdSet};
-use serde::{Deserialize, Serialize};
 
 use crate::Verdict;
-use crate::message::{Message, MessageId};
+use crate::column::Column;
+use crate::message::MessageId;
 use crate::token::Token;
 
 /// How many ids of leases that ended badly are kept, to tell a late ack from a repeated one.
 const LOST_IDS_MAX: usize = 1 << 20;
 /// What keeping one such lease costs, counted in ids.
 const LOST_LEASE_IDS: usize = 8;
+/// A lease and its entries in the tables, without its columns.
+pub const OPEN_BYTES: usize = size_of::<Open>() + 88;
+const LOST_BYTES: usize = size_of::<Lost>() + 56;
+/// Closing a lease of this many messages is one unit of work.
+const IDS_PER_WORK: usize = 16;
 
 /// Leases are numbered in order. One that ends with every message acknowledged is forgotten at
 /// once: a well-formed token that is not on record names such a lease.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Leases {
-    issued: u64,
-    open: OrdMap<u64, Arc<Open>>,
-    deadlines: OrdSet<(Timestamp, u64)>,
-    lost: OrdMap<u64, Arc<Lost>>,
-    lost_ids: usize,
+    pub issued: u64,
     /// Leases up to this one may have been dropped from `lost`, so they all count as run out.
-    forgotten: u64,
-    held: u64,
+    pub forgotten: u64,
+    pub open: OrdMap<u64, Arc<Open>>,
+    pub lost: OrdMap<u64, Arc<Lost>>,
+    deadlines: OrdSet<(Timestamp, u64)>,
+    lost_ids: usize,
     bytes: usize,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-struct Open {
-    nonce: u64,
-    duration: Duration,
-    /// No message is held for less long.
-    deadline: Timestamp,
-    /// In the order of their ids.
-    slots: Vec<(MessageId, Slot)>,
-    held: usize,
-    lapsed: bool,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-enum Slot {
-    Held { message: Message, until: Timestamp },
+/// What a consumer has done with one message. The values are stored.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Answer {
+    Pending,
     Acked,
     Returned,
-    Lapsed,
+}
+
+#[derive(Clone)]
+pub struct Open {
+    pub nonce: u64,
+    pub duration: Duration,
+    /// No message is held for longer.
+    pub deadline: Timestamp,
+    /// In order.
+    pub ids: Column,
+    pub answers: Column,
+    pub untils: Column,
+    /// How many have no answer.
+    pub pending: usize,
 }
 
 /// What is kept of a lease that is over, if some of its messages were not acknowledged.
-#[derive(Clone, Serialize, Deserialize)]
-struct Lost {
-    ids: Vec<MessageId>,
-    any_acked: bool,
-    lapsed: bool,
+pub struct Lost {
+    pub ids: Column,
+    pub any_acked: bool,
+    pub lapsed: bool,
 }
 
 fn run_out() -> Error {
@@ -67,45 +76,67 @@ fn given_back() -> Error {
 }
 
 impl Leases {
-    pub fn held(&self) -> u64 {
-        self.held
+    pub fn new(issued: u64, forgotten: u64) -> Self {
+        Self { issued, forgotten, ..Self::default() }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes + self.lost_ids * size_of::<MessageId>()
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
         self.deadlines.get_min().map(|&(at, _)| at)
     }
 
-    /// Opens a lease on one or more messages, and gives its token.
-    pub fn open(
-        &mut self,
-        messages: Vec<Message>,
-        now: Timestamp,
-        duration: Duration,
-        salt: u64,
-        seed: u64,
-    ) -> String {
-        let (until, nonce, held) = (now + duration, seed >> 32, messages.len());
+    /// Opens a lease on one or more messages, and gives the numbers of its token.
+    pub fn issue(&mut self, mut ids: Vec<u64>, now: Timestamp, duration: Duration, seed: u64) -> [u64; 2] {
+        ids.sort_unstable();
+        let (deadline, nonce, pending) = (now + duration, seed >> 32, ids.len());
+        let [answers, untils] =
+            [Answer::Pending as u64, deadline.0 as u64].map(|all| Column::constant(pending, all));
         self.issued += 1;
-        self.held += held as u64;
-        self.bytes += messages.iter().map(Message::heap_bytes).sum::<usize>();
-        let slot = |message: Message| (message.id, Slot::Held { message, until });
-        let mut slots: Vec<_> = messages.into_iter().map(slot).collect();
-        slots.sort_unstable_by_key(|&(id, _)| id);
-        self.bytes += size_of_val(&slots[..]);
-        self.deadlines.insert((until, self.issued));
-        self.open.insert(
-            self.issued,
-            Arc::new(Open { nonce, duration, deadline: until, slots, held, lapsed: false }),
-        );
-        Token::Lease.write(salt, [self.issued, nonce])
+        let ids = Column::rising(&ids);
+        self.add_open(self.issued, Open { nonce, duration, deadline, ids, answers, untils, pending });
+        [self.issued, nonce]
     }
 
-    /// Passes `verdict` on `ids`, or on all that the lease holds. It gives the number of messages
-    /// that this changed, and those that have left the lease. On an error, nothing has changed.
+    pub fn add_open(&mut self, number: u64, lease: Open) {
+        self.bytes += lease.memory_bytes();
+        self.deadlines.insert((lease.deadline, number));
+        self.open.insert(number, Arc::new(lease));
+    }
+
+    fn remove_open(&mut self, number: u64) -> Option<Open> {
+        let lease = Arc::unwrap_or_clone(self.open.remove(&number)?);
+        self.bytes -= lease.memory_bytes();
+        self.deadlines.remove(&(lease.deadline, number));
+        Some(lease)
+    }
+
+    pub fn add_lost(&mut self, number: u64, lost: Lost) {
+        self.lost_ids += LOST_LEASE_IDS + lost.ids.len();
+        self.bytes += LOST_BYTES + lost.ids.heap_bytes();
+        self.lost.insert(number, Arc::new(lost));
+        while self.lost_ids > LOST_IDS_MAX
+            && let Some((oldest, lost)) = self.lost.get_min().cloned()
+        {
+            self.lost.remove(&oldest);
+            self.lost_ids -= LOST_LEASE_IDS + lost.ids.len();
+            self.bytes -= LOST_BYTES + lost.ids.heap_bytes();
+            self.forgotten = self.forgotten.max(oldest);
+        }
+    }
+
+    /// The messages that lease `number` holds at `now`.
+    pub fn held(&self, number: u64, now: Timestamp) -> impl Iterator<Item = MessageId> {
+        self.open.get(&number).into_iter().flat_map(move |lease| {
+            let is_held = move |&place: &usize| lease.is_pending(place) && lease.until(place) > now;
+            (0..lease.ids.len()).filter(is_held).map(|place| MessageId(lease.ids.get(place)))
+        })
+    }
+
+    /// Passes `verdict` on `ids`, or on all that the lease holds. It gives the messages that this
+    /// applies to, in order, and the time to which an extension holds them.
     pub fn settle(
         &mut self,
         salt: u64,
@@ -113,30 +144,34 @@ impl Leases {
         ids: Option<&[MessageId]>,
         verdict: Verdict,
         now: Timestamp,
-    ) -> Result<(usize, Vec<Message>)> {
+    ) -> Result<(Vec<MessageId>, Timestamp)> {
         let [number, nonce] = Token::Lease.read(salt, token)?;
-        let Some(lease) = self.open.get_mut(&number).filter(|lease| lease.nonce == nonce) else {
-            if number > self.issued || self.open.contains_key(&number) {
-                return Err(Token::Lease.unknown(token));
-            }
-            return self.settle_again(number, ids, verdict).map(|()| (0, Vec::new()));
-        };
-        let places = lease.places(ids, verdict)?;
-        let lease = Arc::make_mut(lease);
-        let Verdict::Extend(duration) = verdict else {
-            let end = if verdict == Verdict::Ack { Slot::Acked } else { Slot::Returned };
-            return Ok((places.len(), self.end(number, &places, &end)));
-        };
-        let extended = now + duration.unwrap_or(lease.duration);
-        for &place in &places {
-            if let Slot::Held { until, .. } = &mut lease.slots[place].1 {
-                *until = extended;
-            }
+        match self.open.get(&number) {
+            Some(lease) if lease.nonce != nonce => return Err(Token::Lease.unknown(token)),
+            None if number > self.issued => return Err(Token::Lease.unknown(token)),
+            Some(lease) if lease.deadline <= now => drop(self.close(number)),
+            _ => {}
         }
-        let deadline = if places.len() == lease.held { extended } else { extended.min(lease.deadline) };
-        self.deadlines.remove(&(std::mem::replace(&mut lease.deadline, deadline), number));
-        self.deadlines.insert((deadline, number));
-        Ok((places.len(), Vec::new()))
+        let places = self.open.get(&number).map(|lease| lease.places(ids, verdict, now)).transpose()?;
+        let Some((places, mut lease)) = places.zip(self.remove_open(number)) else {
+            return self.settle_again(number, ids, verdict).map(|()| (Vec::new(), now));
+        };
+        let ids = places.iter().map(|&place| MessageId(lease.ids.get(place))).collect();
+        let mut until = now;
+        match verdict {
+            Verdict::Extend(duration) => {
+                until = now + duration.unwrap_or(lease.duration).max(Duration::ZERO);
+                lease.extend(&places, until);
+            }
+            Verdict::Ack => lease.answer(&places, Answer::Acked),
+            Verdict::Nack { .. } | Verdict::Release => lease.answer(&places, Answer::Returned),
+        }
+        if lease.pending > 0 {
+            self.add_open(number, lease);
+        } else {
+            self.remember(number, &lease);
+        }
+        Ok((ids, until))
     }
 
     /// Answers for a lease that is over. An ack succeeds only if it repeats what was done.
@@ -144,7 +179,7 @@ impl Leases {
         let lost = self.lost.get(&number);
         let names_lost = lost.is_some_and(|lost| match ids {
             None | Some([]) => lost.lapsed || !lost.any_acked,
-            Some(ids) => ids.iter().any(|id| lost.ids.binary_search(id).is_ok()),
+            Some(ids) => ids.iter().any(|id| lost.ids.position(id.0).is_some()),
         });
         match verdict {
             _ if lost.map_or(number <= self.forgotten, |lost| lost.lapsed && names_lost) => Err(run_out()),
@@ -154,87 +189,86 @@ impl Leases {
         }
     }
 
-    /// Takes back the messages of one lease that are held no longer than `now`, if any lease is due.
-    pub fn lapse(&mut self, now: Timestamp) -> Option<Vec<Message>> {
-        let &(_, number) = self.deadlines.get_min().filter(|&&(at, _)| at <= now)?;
-        self.deadlines.remove_min();
-        let lease = Arc::make_mut(self.open.get_mut(&number)?);
-        let mut due = Vec::new();
-        lease.deadline = Timestamp::MAX;
-        for (place, (_, slot)) in lease.slots.iter().enumerate() {
-            match *slot {
-                Slot::Held { until, .. } if until <= now => due.push(place),
-                Slot::Held { until, .. } => lease.deadline = lease.deadline.min(until),
-                _ => {}
-            }
-        }
-        lease.lapsed |= !due.is_empty();
-        self.deadlines.insert((lease.deadline, number));
-        Some(self.end(number, &due, &Slot::Lapsed))
-    }
-
-    /// Puts `end` in place of the messages held at `places`, and closes the lease if it holds no more.
-    fn end(&mut self, number: u64, places: &[usize], end: &Slot) -> Vec<Message> {
-        let lease = Arc::make_mut(&mut self.open[&number]);
-        let mut messages = Vec::with_capacity(places.len());
-        for &place in places {
-            if let Slot::Held { message, .. } = std::mem::replace(&mut lease.slots[place].1, end.clone()) {
-                self.bytes -= message.heap_bytes();
-                messages.push(message);
-            }
-        }
-        self.held -= messages.len() as u64;
-        lease.held -= messages.len();
-        if lease.held == 0 {
-            self.close(number);
-        }
-        messages
-    }
-
-    fn close(&mut self, number: u64) {
-        let Some(lease) = self.open.remove(&number) else { return };
-        self.deadlines.remove(&(lease.deadline, number));
-        self.bytes -= size_of_val(&lease.slots[..]);
-        let unacked = lease.slots.iter().filter(|(_, slot)| !matches!(slot, Slot::Acked));
-        let ids: Vec<_> = unacked.map(|&(id, _)| id).collect();
-        if ids.is_empty() {
-            return;
-        }
-        self.lost_ids += LOST_LEASE_IDS + ids.len();
-        let any_acked = ids.len() < lease.slots.len();
-        self.lost.insert(number, Arc::new(Lost { ids, any_acked, lapsed: lease.lapsed }));
-        while self.lost_ids > LOST_IDS_MAX
-            && let Some((oldest, lost)) = self.lost.get_min().cloned()
+    /// Closes the leases that have run out by `now`, until `work` has reached `work_max`.
+    pub fn advance(&mut self, now: Timestamp, work: &mut usize, work_max: usize) {
+        while *work < work_max
+            && let Some(&(_, number)) = self.deadlines.get_min().filter(|&&(at, _)| at <= now)
         {
-            self.lost.remove(&oldest);
-            self.lost_ids -= LOST_LEASE_IDS + lost.ids.len();
-            self.forgotten = self.forgotten.max(oldest);
+            *work += 4 + self.close(number) / IDS_PER_WORK;
+        }
+    }
+
+    /// Gives the number of messages that the lease had.
+    fn close(&mut self, number: u64) -> usize {
+        self.remove_open(number)
+            .inspect(|lease| self.remember(number, lease))
+            .map_or(0, |lease| lease.ids.len())
+    }
+
+    fn remember(&mut self, number: u64, lease: &Open) {
+        let is_unacked = |&place: &usize| lease.answers.get(place) != Answer::Acked as u64;
+        let unacked: Vec<_> = (0..lease.ids.len()).filter(is_unacked).collect();
+        if !unacked.is_empty() {
+            let (any_acked, lapsed) = (unacked.len() < lease.ids.len(), lease.pending > 0);
+            self.add_lost(number, Lost { ids: lease.ids.take_rising(&unacked), any_acked, lapsed });
         }
     }
 }
 
 impl Open {
-    /// The slots among `ids` that are still held, each once.
-    fn places(&self, ids: Option<&[MessageId]>, verdict: Verdict) -> Result<Vec<usize>> {
-        let held = |&place: &usize| matches!(self.slots[place].1, Slot::Held { .. });
+    fn memory_bytes(&self) -> usize {
+        OPEN_BYTES + self.ids.heap_bytes() + self.answers.heap_bytes() + self.untils.heap_bytes()
+    }
+
+    fn is_pending(&self, place: usize) -> bool {
+        self.answers.get(place) == Answer::Pending as u64
+    }
+
+    fn until(&self, place: usize) -> Timestamp {
+        Timestamp(self.untils.get(place) as i64)
+    }
+
+    fn answer(&mut self, places: &[usize], answer: Answer) {
+        self.pending -= places.len();
+        if places.len() == self.ids.len() {
+            self.answers = Column::constant(places.len(), answer as u64);
+        } else {
+            places.iter().for_each(|&place| self.answers.set(place, answer as u64));
+        }
+    }
+
+    fn extend(&mut self, places: &[usize], until: Timestamp) {
+        if places.len() == self.pending {
+            (self.untils, self.deadline) = (Column::constant(self.ids.len(), until.0 as u64), until);
+        } else {
+            places.iter().for_each(|&place| self.untils.set(place, until.0 as u64));
+            self.deadline = self.deadline.max(until);
+        }
+    }
+
+    /// The places of the messages among `ids` that are still held, each once and in order.
+    fn places(&self, ids: Option<&[MessageId]>, verdict: Verdict, now: Timestamp) -> Result<Vec<usize>> {
+        let mut places = Vec::with_capacity(ids.map_or(self.pending, <[_]>::len));
         let Some(ids) = ids else {
-            return if self.lapsed {
-                Err(run_out())
+            places.extend((0..self.ids.len()).filter(|&place| self.is_pending(place)));
+            return if places.iter().all(|&place| self.until(place) > now) {
+                Ok(places)
             } else {
-                Ok((0..self.slots.len()).filter(held).collect())
+                Err(run_out())
             };
         };
-        let mut places = Vec::with_capacity(ids.len());
         for id in ids {
-            let stranger = |_| Error::invalid(format!("ids: message {id} is not part of this lease"));
-            let place = self.slots.binary_search_by_key(id, |&(id, _)| id).map_err(stranger)?;
-            match self.slots[place].1 {
-                Slot::Held { .. } => places.push(place),
-                Slot::Lapsed => return Err(run_out().at(format_args!("message {id}"))),
-                Slot::Returned if matches!(verdict, Verdict::Ack | Verdict::Extend(_)) => {
-                    return Err(given_back().at(format_args!("message {id}")));
+            let stranger = || Error::invalid(format!("ids: message {id} is not part of this lease"));
+            let place = self.ids.position(id.0).ok_or_else(stranger)?;
+            if self.is_pending(place) {
+                if self.until(place) <= now {
+                    return Err(run_out().at(format_args!("message {id}")));
                 }
-                Slot::Acked | Slot::Returned => {}
+                places.push(place);
+            } else if self.answers.get(place) == Answer::Returned as u64
+                && matches!(verdict, Verdict::Ack | Verdict::Extend(_))
+            {
+                return Err(given_back().at(format_args!("message {id}")));
             }
         }
         places.sort_unstable();

@@ -1,12 +1,9 @@
-//! One message, and its place in the order.
+//! A message's id, and its place in the order.
 
 use std::fmt;
 
-use bytes::Bytes;
-use hotlist_model::{Delivery, OwnedId, Priority, Timestamp};
+use hotlist_model::{Delivery, OwnedId, Priority};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-use crate::{Key, Leased};
 
 /// Counts up within a queue, so the lower is the older. People see it as text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
@@ -45,10 +42,23 @@ impl<'de> Deserialize<'de> for MessageId {
 
 /// A priority and a boost. Lane 0 goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "u8")]
 pub struct Lane(u8);
 
 const BOOSTS: u8 = Delivery::BOOST_MAX + 1;
 const PRIORITIES: [Priority; 4] = [Priority::Critical, Priority::High, Priority::Normal, Priority::Low];
+
+impl From<u8> for Lane {
+    fn from(number: u8) -> Self {
+        Self(number.min(PRIORITIES.len() as u8 * BOOSTS - 1))
+    }
+}
+
+impl From<Lane> for u8 {
+    fn from(lane: Lane) -> Self {
+        lane.0
+    }
+}
 
 impl Lane {
     pub fn of(delivery: &Delivery) -> Self {
@@ -62,13 +72,14 @@ impl Lane {
 }
 
 /// A lane and an id in one word: the least goes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank(u64);
 
 const ID_BITS: u32 = 58;
 
 impl Rank {
     pub const FIRST: Self = Self(0);
+    pub const LAST: Self = Self(u64::MAX);
 
     pub fn new(lane: Lane, id: MessageId) -> Self {
         Self(u64::from(lane.0) << ID_BITS | id.0)
@@ -78,46 +89,12 @@ impl Rank {
         MessageId(self.0 % (1 << ID_BITS))
     }
 
+    pub fn lane(self) -> Lane {
+        Lane((self.0 >> ID_BITS) as u8)
+    }
+
+    /// The first rank of the next lane.
     pub fn next_lane(self) -> Self {
         Self(((self.0 >> ID_BITS) + 1) << ID_BITS)
-    }
-}
-
-/// A message that has left its run: it is parked, leased or dead.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Message {
-    pub id: MessageId,
-    pub lane: Lane,
-    pub key: Option<Key>,
-    /// The messages of a fan-out have none of their own.
-    pub body: Option<Bytes>,
-    /// The leases that it has had.
-    pub attempts: u32,
-    pub sent: Timestamp,
-    pub expires: Option<Timestamp>,
-}
-
-impl Message {
-    pub fn rank(&self) -> Rank {
-        Rank::new(self.lane, self.id)
-    }
-
-    pub fn shown(&self, body: Bytes) -> Leased {
-        Leased {
-            id: self.id,
-            key: self.key.clone(),
-            body,
-            priority: self.lane.priority(),
-            attempt: self.attempts,
-        }
-    }
-
-    pub fn heap_bytes(&self) -> usize {
-        self.key.as_ref().map_or(0, Key::heap_bytes) + self.body.as_ref().map_or(0, Bytes::len)
-    }
-
-    /// Copies the body out of its run's buffer, which one message that lingers must not keep alive.
-    pub fn detached(self) -> Self {
-        Self { body: self.body.as_deref().map(Bytes::copy_from_slice), ..self }
     }
 }

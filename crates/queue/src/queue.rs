@@ -1,32 +1,32 @@
-//! One queue: how a message moves between waiting, leased and dead.
+//! One queue: what each command does to its messages, leases and dedupe ids.
 
 use hotlist_model::{Duration, Id, Result, Timestamp};
+use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
-use crate::dead::{Cause, Dead};
 use crate::dedupe::Seen;
 use crate::lease::Leases;
-use crate::message::{Message, MessageId};
+use crate::message::MessageId;
+use crate::messages::{Allowance, Messages};
 use crate::rate::Bucket;
+use crate::status::{State, Status};
 use crate::token::Token;
-use crate::waiting::{Room, Waiting};
-use crate::{Action, Chunk, Lease, Outcome, REPLY_BYTES_MAX, Settings, Verdict};
+use crate::{Action, Body, Bounds, Chunk, Lease, Outcome, Settings, Verdict};
 
-/// How many messages one lease may park or drop. It then ends early and leaves the queue ready, so
-/// that a long stretch of busy or blocked keys is worked off between other commands.
-const PASSED_OVER_MAX: usize = 1 << 17;
+/// An empty queue, with its name and the first nodes of its tables.
+pub const QUEUE_BYTES: usize = 2048;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Queue {
-    settings: Settings,
+    pub(crate) settings: Settings,
     /// Sets its tokens apart from those of any other queue, past ones of the same name included.
     pub(crate) salt: u64,
-    pub(crate) waiting: Waiting,
-    leases: Leases,
-    pub(crate) dead: Dead,
+    pub(crate) messages: Messages,
+    pub(crate) leases: Leases,
     pub(crate) seen: Seen,
-    bucket: Bucket,
-    pub(crate) totals: Totals,
+    pub(crate) bucket: Bucket,
+    /// The times at which some of its receipts can be dropped, in order.
+    pub(crate) receipt_expiries: Vector<Timestamp>,
 }
 
 /// What has become of messages since the queue was made.
@@ -67,59 +67,72 @@ pub struct Stats {
 }
 
 impl Queue {
-    pub(crate) fn new(salt: u64) -> Self {
-        Self { salt, ..Self::default() }
+    pub(crate) fn new(salt: u64, bounds: Bounds) -> Self {
+        let (settings, leases, bucket, receipt_expiries) = Default::default();
+        let (messages, seen) = (Messages::new(salt, bounds), Seen::new(salt, 0));
+        Self { settings, salt, messages, leases, seen, bucket, receipt_expiries }
     }
 
     pub fn settings(&self) -> &Settings {
         &self.settings
     }
 
-    /// The queue as a command at `now` would find it.
+    /// A copy in which all that is due at `now` has been done. It shares all that did not change.
     pub fn at(&self, now: Timestamp) -> Self {
         let mut queue = self.clone();
-        queue.advance(now);
+        queue.advance(now, usize::MAX);
         queue
     }
 
     pub fn stats(&self, now: Timestamp) -> Stats {
-        let [low, normal, high, critical] = self.waiting.depth();
+        let ([low, normal, high, critical], counts) = (self.messages.depth(), self.messages.counts());
         Stats {
-            waiting: low + normal + high + critical,
-            leased: self.leases.held(),
-            dead: self.dead.len(),
+            waiting: counts.waiting,
+            leased: counts.leased,
+            dead: counts.dead,
             depth: Depth { critical, high, normal, low },
-            oldest_age: self.waiting.oldest().map(|sent| (now - sent).max(Duration::ZERO)),
-            totals: self.totals,
+            oldest_age: self.messages.oldest().map(|sent| (now - sent).max(Duration::ZERO)),
+            totals: self.messages.totals,
         }
     }
 
     /// Unless a command comes, no lease before this time gets a message. One at this time may get
-    /// none either, but it will have done work that moves the time on.
+    /// none either, but it will have done some of the work that moves the time on.
     pub fn ready_at(&self) -> Option<Timestamp> {
-        let ready = if self.waiting.ready_messages() > 0 { Some(Timestamp::MIN) } else { self.next_timer() };
+        let ready =
+            if self.messages.counts().ready > 0 { Some(Timestamp::MIN) } else { self.messages.next_timer() };
         let opens = self.settings.rate.map_or(Timestamp::MIN, |rate| self.bucket.opens_at(rate));
         ready.filter(|_| !self.settings.paused).map(|ready| ready.max(opens))
     }
 
     /// The most that leases could take at `now`, leaving aside what has fallen due.
     pub fn supply(&self, now: Timestamp) -> u64 {
-        let room = self.settings.rate.map_or(usize::MAX, |rate| { self.bucket }.room(rate, now));
-        self.waiting.ready_messages().min(room as u64)
+        let allowed = self.settings.rate.map_or(usize::MAX, |rate| { self.bucket }.allowance(rate, now));
+        self.messages.counts().ready.min(allowed as u64)
     }
 
-    /// When an [`Action::Tick`] would first have something to do.
+    /// When an [`Action::Tick`] would first have something to do. It is [`Timestamp::MIN`] if an
+    /// earlier command has left work.
     pub fn due_at(&self) -> Option<Timestamp> {
-        self.next_timer().into_iter().chain(self.seen.next_expiry()).min()
+        let receipts = self.receipt_expiries.front().copied();
+        let times =
+            [self.messages.next_timer(), self.leases.next_deadline(), self.seen.next_expiry(), receipts];
+        times.into_iter().flatten().min()
     }
 
-    fn next_timer(&self) -> Option<Timestamp> {
-        self.waiting.next_timer().into_iter().chain(self.leases.next_deadline()).min()
-    }
-
+    /// An estimate of its heap, without its receipts.
     pub fn memory_bytes(&self) -> usize {
-        const EMPTY_BYTES: usize = 1024;
-        EMPTY_BYTES + self.waiting.bytes() + self.leases.bytes() + self.dead.bytes() + self.seen.bytes()
+        let expiries = self.receipt_expiries.len() * size_of::<Timestamp>();
+        QUEUE_BYTES
+            + self.messages.memory_bytes()
+            + self.leases.memory_bytes()
+            + self.seen.memory_bytes()
+            + expiries
+    }
+
+    /// What its last command did beyond reading its own input, in the units of [`Bounds::work`].
+    pub fn last_work(&self) -> usize {
+        self.messages.work
     }
 
     /// `blocklist` is an error if the settings name one that does not exist. That refuses sends only.
@@ -131,89 +144,79 @@ impl Queue {
         seed: u64,
         blocklist: Result<Option<impl Fn(Id) -> bool>>,
     ) -> Result<Outcome> {
-        if let (true, Err(unknown)) = (action.grows(), &blocklist) {
+        if let (true, Err(unknown)) = (action.adds_messages(), &blocklist) {
             return Err(unknown.clone());
         }
-        let blocked = |key: Id| matches!(&blocklist, Ok(Some(blocked)) if blocked(key));
-        self.advance(now);
+        let blocked = blocklist.ok().flatten();
+        let is_blocked = |key: Id| blocked.as_ref().is_some_and(|blocked| blocked(key));
+        let share = self.messages.bounds.work;
+        self.messages.work = 0;
+        self.advance(now, share);
+        let share_left = share.saturating_sub(self.messages.work);
         let outcome = match action {
             Action::Define(settings) => {
-                self.settings = settings.clone();
+                self.define(settings.clone(), now);
                 Outcome::Done
             }
             Action::Delete | Action::Tick | Action::Stage(_) => Outcome::Done,
-            Action::Send(groups) => Outcome::Sent(self.apply_send(groups, now, blocked)),
-            Action::FanOut(fan_out) => Outcome::Sent(self.apply_fan_out(fan_out, staged, now, blocked)),
-            Action::Lease { max, duration } => {
-                Outcome::Leased(self.lease(*max, *duration, now, seed, blocked))
+            Action::Send(groups) => Outcome::Sent(self.apply_send(groups, now, blocked.as_ref())?),
+            Action::FanOut(fan_out) => Outcome::Sent(self.apply_fan_out(fan_out, staged, now, is_blocked)?),
+            Action::Lease { max, duration, body_bytes } => {
+                let allowance = Allowance {
+                    messages: *max as usize,
+                    body_bytes: (*body_bytes as usize).max(1),
+                    work: share,
+                };
+                Outcome::Leased(self.lease(allowance, *duration, now, seed, is_blocked))
             }
             Action::Settle { lease, ids, verdict } => {
                 Outcome::Count(self.settle(lease, ids.as_deref(), *verdict, now)?)
             }
-            Action::Recall { batch } => Outcome::Count(self.recall(batch)?),
-            Action::Redrive(ids, before) => Outcome::Count(before + self.redrive(ids, now)),
-            Action::Discard(ids, before) => {
-                let dead = ids.iter().filter_map(|&id| self.dead.remove(id));
-                Outcome::Count(before + dead.map(|message| self.waiting.forget(&message)).count() as u64)
-            }
+            Action::Recall { batch } => Outcome::Count(self.recall(batch, now)?),
+            Action::Redrive(ids, before) => Outcome::Count(before.saturating_add(self.redrive(ids, now))),
+            Action::Discard(ids, before) => Outcome::Count(before.saturating_add(self.discard(ids, now))),
         };
-        self.advance(now);
+        // A small command finishes the work that it has caused, so that no tick is needed for it.
+        self.advance(now, self.messages.work.saturating_add(share_left));
         Ok(outcome)
     }
 
-    fn advance(&mut self, now: Timestamp) {
-        // These have waited out their lease, so they do not back off as well.
-        while let Some(messages) = self.leases.lapse(now) {
-            self.waiting.free(&messages);
-            for message in messages {
-                self.fail(message, Cause::LeaseExpired, false, None);
-            }
-        }
-        self.totals.expired += self.waiting.advance(now);
-        self.seen.advance(now);
+    pub(crate) fn define(&mut self, settings: Settings, now: Timestamp) {
+        self.messages.set_max_attempts(settings.max_attempts, now);
+        self.settings = settings;
+    }
+
+    /// Messages come first, since leases wait for them and for nothing else.
+    fn advance(&mut self, now: Timestamp, work_max: usize) {
+        self.messages.advance(now, work_max);
+        self.leases.advance(now, &mut self.messages.work, work_max);
+        self.seen.advance(now, &mut self.messages.work, work_max);
     }
 
     fn lease(
         &mut self,
-        max: u32,
+        mut allowance: Allowance,
         duration: Duration,
         now: Timestamp,
         seed: u64,
         blocked: impl Fn(Id) -> bool,
-    ) -> Lease {
-        let room = self.settings.rate.map_or(usize::MAX, |rate| self.bucket.room(rate, now));
-        let max = if self.settings.paused { 0 } else { room.min(max as usize) };
-        let expected = max.min(self.waiting.ready_messages() as usize);
-        let (mut held, mut messages) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
-        let (mut room, mut taken) = (Room { messages: max, body_bytes: REPLY_BYTES_MAX }, Vec::new());
-        let mut passed_over = 0;
-        while room.is_left()
-            && passed_over < PASSED_OVER_MAX
-            && let Some(parked) = self.waiting.turn(&mut room, &mut taken)
-        {
-            passed_over += parked;
-            for (mut message, body) in taken.drain(..) {
-                if message.key.as_ref().is_some_and(|key| blocked(key.id())) {
-                    self.waiting.free(std::slice::from_ref(&message));
-                    self.waiting.forget(&message);
-                    self.totals.blocked += 1;
-                    passed_over += 1;
-                    room.messages += 1;
-                    room.body_bytes = REPLY_BYTES_MAX.min(room.body_bytes + body.len());
-                } else {
-                    message.attempts = message.attempts.saturating_add(1);
-                    messages.push(message.shown(body));
-                    held.push(message);
-                }
-            }
+    ) -> Lease<Body> {
+        if self.settings.paused || self.messages.is_due(now) {
+            return Lease::default();
         }
+        if let Some(rate) = self.settings.rate {
+            allowance.messages = allowance.messages.min(self.bucket.allowance(rate, now));
+        }
+        let until = now + duration.max(Duration::ZERO);
+        let messages = self.messages.lease(allowance, until, blocked);
         if self.settings.rate.is_some() {
-            self.bucket.fill(held.len());
+            self.bucket.fill(messages.len());
         }
-        Lease {
-            token: (!held.is_empty()).then(|| self.leases.open(held, now, duration, self.salt, seed)),
-            messages,
-        }
+        let token = (!messages.is_empty()).then(|| {
+            let ids = messages.iter().map(|message| message.id.0).collect();
+            Token::Lease.write(self.salt, self.leases.issue(ids, now, until - now, seed))
+        });
+        Lease { token, messages }
     }
 
     fn settle(
@@ -223,51 +226,37 @@ impl Queue {
         verdict: Verdict,
         now: Timestamp,
     ) -> Result<u64> {
-        let (count, messages) = self.leases.settle(self.salt, token, ids, verdict, now)?;
-        self.waiting.free(&messages);
-        for message in messages {
-            match verdict {
+        let (ids, until) = self.leases.settle(self.salt, token, ids, verdict, now)?;
+        self.messages.change_each(&ids, Some(now), |segment, row, totals| {
+            let mut status = segment.status(row);
+            debug_assert_eq!(status.state, State::Leased);
+            let (state, time) = match verdict {
                 Verdict::Ack => {
-                    self.totals.acked += 1;
-                    self.waiting.forget(&message);
+                    totals.acked += 1;
+                    (State::Gone, None)
                 }
                 Verdict::Nack { delay, dead } => {
-                    let wait = delay.unwrap_or_else(|| self.settings.backoff_after(message.attempts));
-                    self.fail(message, Cause::Nacked, dead, Some(now + wait).filter(|&wakes| wakes > now));
+                    totals.failed += 1;
+                    match now + delay.unwrap_or_else(|| self.settings.backoff_after(status.attempts)) {
+                        _ if dead || status.attempts >= self.settings.max_attempts => (State::Rejected, None),
+                        wakes if wakes > now => (State::BackingOff, Some(wakes)),
+                        _ => (State::Ready, None),
+                    }
                 }
-                Verdict::Release | Verdict::Extend(_) => {
-                    self.waiting.park(Message { attempts: message.attempts - 1, ..message }, None);
+                Verdict::Extend(_) => (State::Leased, Some(until)),
+                Verdict::Release => {
+                    status.attempts = status.attempts.saturating_sub(1);
+                    (State::Ready, None)
                 }
-            }
-        }
-        Ok(count as u64)
+            };
+            segment.set(row, Status { state, ..status }, time);
+        });
+        Ok(ids.len() as u64)
     }
 
-    fn fail(&mut self, message: Message, cause: Cause, dead: bool, wakes: Option<Timestamp>) {
-        self.totals.failed += 1;
-        if dead || message.attempts >= self.settings.max_attempts {
-            self.dead.insert(message, cause);
-        } else {
-            self.waiting.park(message, wakes);
-        }
-    }
-
-    fn recall(&mut self, batch: &str) -> Result<u64> {
+    fn recall(&mut self, batch: &str, now: Timestamp) -> Result<u64> {
         let [first, count] = Token::Batch.read(self.salt, batch)?;
         let ids = |after_first| MessageId(first)..=MessageId(first.saturating_add(after_first));
-        let recalled = count.checked_sub(1).map_or(0, |after_first| self.waiting.recall(ids(after_first)));
-        self.totals.recalled += recalled;
-        Ok(recalled)
-    }
-
-    /// They keep their ids, and so their places, and start their attempts anew. One that is past
-    /// its `ttl` expires at once, and is not counted.
-    fn redrive(&mut self, ids: &[MessageId], now: Timestamp) -> u64 {
-        let mut redriven = 0;
-        for message in ids.iter().filter_map(|&id| self.dead.remove(id)) {
-            redriven += u64::from(message.expires.is_none_or(|at| at > now));
-            self.waiting.park(Message { attempts: 0, ..message }, None);
-        }
-        redriven
+        Ok(count.checked_sub(1).map_or(0, |after_first| self.messages.recall(ids(after_first), now)))
     }
 }

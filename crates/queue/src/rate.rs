@@ -1,13 +1,12 @@
 //! The limit on how fast a queue is leased.
 
 use hotlist_model::{Duration, Timestamp};
-use serde::{Deserialize, Serialize};
 
 /// A leaky bucket that holds one second's messages, and at least one.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Bucket {
-    level: f64,
-    at: Timestamp,
+    pub level: f64,
+    pub at: Timestamp,
 }
 
 /// Keeps rounding from making the bucket a hair too full at the time that `opens_at` names.
@@ -15,7 +14,7 @@ const SLACK: f64 = 1e-6;
 
 impl Bucket {
     /// How many messages may go at `now`.
-    pub fn room(&mut self, rate: f64, now: Timestamp) -> usize {
+    pub fn allowance(&mut self, rate: f64, now: Timestamp) -> usize {
         self.level = (self.level - (now - self.at).as_seconds() * rate).clamp(0.0, rate.max(1.0));
         self.at = now;
         (rate.max(1.0) - self.level + SLACK) as usize

@@ -4,34 +4,26 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hotlist_model::limits::TRANSACTION_BYTES;
-use hotlist_model::{Delivery, Duration, Error, Id, IdSet, Ids, Message, OwnedId, Result, Timestamp};
+use hotlist_model::{
+    BlobId, Code, Delivery, Duration, Error, Id, IdSet, Ids, Message, OwnedId, Result, Timestamp,
+};
+use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
+use crate::body::{BlobWriter, INLINE_BYTES_MAX};
+use crate::column::Column;
+use crate::command::CHANGED_MESSAGE_BYTES;
+use crate::dedupe::{PAIR_BYTES_MAX, RECORD_BYTES};
 use crate::keyset::{Chunk, KeySet, Sifted};
 use crate::message::{Lane, MessageId};
-use crate::run::{Content, Rows, Run};
+use crate::messages::{SPARE_PIECES_BYTES, UNOPENED_BYTES, Unopened};
+use crate::rows::{Keys, ROWS_MAX, Rows, has_room};
+use crate::segment::{Header, SEGMENT_BYTES, Segment};
 use crate::token::Token;
-use crate::{Action, Key, Queue, Sent};
+use crate::{Action, Body, Key, Queue, Sent};
 
 /// A fan-out of up to this many keys is logged as it came, and goes out in that order.
 pub const LISTED_KEYS_MAX: usize = 10_000;
-/// A run's memory is freed when its last message is done, so a large request makes several.
-const GROUP_ROWS_MAX: usize = 1024;
-
-/// What the messages of a run share.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Terms {
-    lane: Lane,
-    delay: Option<Duration>,
-    ttl: Option<Duration>,
-}
-
-impl Terms {
-    fn of(delivery: &Delivery) -> Self {
-        let delay = delivery.delay.filter(|&delay| delay > Duration::ZERO);
-        Self { lane: Lane::of(delivery), delay, ttl: delivery.ttl }
-    }
-}
 
 /// Refuses terms on which a message could never go out.
 fn check(delivery: &Delivery) -> Result<()> {
@@ -48,53 +40,91 @@ fn check(delivery: &Delivery) -> Result<()> {
     }
 }
 
-/// Messages of one request that will make one run.
+/// Messages of one request that will make one segment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Group {
-    terms: Terms,
+    lane: Lane,
     rows: Arc<Rows>,
-    dedupe_ids: Ids,
+    /// In milliseconds.
+    delays: Column,
+    dedupe_ids: Keys,
+    /// The place of each row in the request, if any has a `dedupe_id`. Of two rows with one
+    /// `dedupe_id` and key, the first stands, whatever their lanes.
+    places: Column,
 }
 
 impl Group {
-    fn new(messages: &[&Message]) -> Self {
-        let column = |field: fn(&Message) -> &Option<OwnedId>| {
-            let mut ids = Ids::default();
-            for (row, message) in messages.iter().enumerate() {
-                if let Some(id) = field(message) {
-                    ids.pad(row);
-                    ids.push(id.id());
-                }
-            }
-            ids
+    /// Each message comes with its place in the request. With no `blobs`, the bodies stay inline.
+    fn new(messages: &[(usize, &Message)], blobs: Option<&mut BlobWriter>) -> Self {
+        let bodies = messages.iter().map(|(_, message)| message.body.as_bytes());
+        let bodies = match blobs {
+            Some(blobs) => blobs.write(bodies),
+            None => BlobWriter::inline(bodies),
         };
-        let rows =
-            Rows::new(column(|message| &message.key), messages.iter().map(|message| message.body.as_bytes()));
-        let dedupe_ids = column(|message| &message.delivery.dedupe_id);
-        Self { terms: Terms::of(&messages[0].delivery), rows: Arc::new(rows), dedupe_ids }
+        let keys = Keys::new(messages.iter().map(|(_, message)| message.key.as_ref().map(OwnedId::id)));
+        let deliveries = messages.iter().map(|(_, message)| &message.delivery);
+        let ttls = Column::new(deliveries.clone().map(|delivery| Rows::ttl_word(delivery.ttl)));
+        let delays =
+            deliveries.clone().map(|delivery| delivery.delay.map_or(0, |delay| delay.0.max(0) as u64));
+        let dedupe_ids = Keys::new(deliveries.map(|delivery| delivery.dedupe_id.as_ref().map(OwnedId::id)));
+        let places = messages.iter().map(|&(place, _)| place as u64).take(dedupe_ids.len());
+        Self {
+            lane: Lane::of(&messages[0].1.delivery),
+            rows: Arc::new(Rows::new(keys, bodies, ttls)),
+            delays: Column::new(delays),
+            places: Column::new(places),
+            dedupe_ids,
+        }
+    }
+
+    fn is_sound(&self) -> bool {
+        (1..=ROWS_MAX).contains(&self.rows.len())
+            && self.delays.len() == self.rows.len()
+            && self.dedupe_ids.len() <= self.rows.len()
+            && self.rows.sorted_keys().is_none()
+    }
+
+    pub(crate) fn growth(&self) -> usize {
+        let delayed = if self.delays.as_constant() == Some(0) { 0 } else { self.rows.len() };
+        let dedupe = RECORD_BYTES + self.dedupe_ids.len() * PAIR_BYTES_MAX;
+        // Dropping some rows can make the offsets of the other bodies uneven.
+        let rows = self.rows.memory_bytes() + self.rows.len() * size_of::<u32>();
+        SEGMENT_BYTES + rows + delayed * CHANGED_MESSAGE_BYTES + dedupe
     }
 }
 
 /// One body for many keys.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FanOut {
-    body: Bytes,
-    terms: Terms,
+    body: Body,
+    lane: Lane,
+    delay: Option<Duration>,
+    ttl: Option<Duration>,
     dedupe_id: Option<Key>,
-    keys: Keys,
+    keys: FanOutKeys,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-enum Keys {
+enum FanOutKeys {
     Listed(Ids),
-    /// The staged chunks are what is left of `rows` keys. They hold none that was seen in a batch
+    /// The staged chunks are what is left of `rows` keys. They hold none that is in a dedupe record
     /// before `checked` of the queue with this `salt`.
     Staged {
         rows: u64,
         blocked: u64,
         salt: u64,
-        checked: MessageId,
+        checked: u64,
     },
+}
+
+impl FanOut {
+    pub(crate) fn growth(&self) -> usize {
+        let listed = match &self.keys {
+            FanOutKeys::Listed(ids) => ids.text_bytes() + ids.len() * (2 * size_of::<u64>() + PAIR_BYTES_MAX),
+            FanOutKeys::Staged { .. } => 0,
+        };
+        UNOPENED_BYTES + SPARE_PIECES_BYTES + RECORD_BYTES + self.body.heap_bytes() + listed
+    }
 }
 
 /// The keys of a fan-out, as they are handed to [`Queue::fan_out`].
@@ -105,18 +135,29 @@ pub enum Audience {
 }
 
 impl Action {
-    pub fn send(messages: &[Message]) -> Result<Self> {
+    /// The action that sends `messages`, and the blobs of their bodies, which must be stored with it.
+    pub fn send(messages: &[Message]) -> Result<(Self, Vec<(BlobId, Bytes)>)> {
+        let mut body_bytes = 0;
         for (row, message) in (1..).zip(messages) {
             check(&message.delivery).map_err(|error| error.at(format_args!("row {row}")))?;
+            body_bytes += message.body.len();
         }
-        // Of two rows with one `dedupe_id` and key, the first stands, whatever their lanes.
-        let by_lane = messages.iter().all(|message| message.delivery.dedupe_id.is_none());
-        let mut messages: Vec<_> = messages.iter().collect();
-        if by_lane {
-            messages.sort_by_key(|message| Lane::of(&message.delivery));
+        let mut messages: Vec<_> = messages.iter().enumerate().collect();
+        messages.sort_by_key(|(_, message)| Lane::of(&message.delivery));
+        let mut blobs = (body_bytes > INLINE_BYTES_MAX).then(BlobWriter::default);
+        let (mut groups, mut rest) = (Vec::new(), &messages[..]);
+        while let Some((_, first)) = rest.first() {
+            let (lane, mut bytes) = (Lane::of(&first.delivery), 0);
+            let alike = rest.iter().enumerate().take_while(|&(rows, (_, message))| {
+                let fits = Lane::of(&message.delivery) == lane && has_room(rows, bytes, message.body.len());
+                bytes += message.body.len();
+                fits
+            });
+            let group;
+            (group, rest) = rest.split_at(alike.count());
+            groups.push(Group::new(group, blobs.as_mut()));
         }
-        let alike = messages.chunk_by(|a, b| Terms::of(&a.delivery) == Terms::of(&b.delivery));
-        Ok(Self::Send(alike.flat_map(|alike| alike.chunks(GROUP_ROWS_MAX)).map(Group::new).collect()))
+        Ok((Self::Send(groups), blobs.map(BlobWriter::finish).unwrap_or_default()))
     }
 }
 
@@ -127,7 +168,7 @@ impl Queue {
     pub fn fan_out(
         &self,
         audience: Audience,
-        body: Bytes,
+        body: Body,
         delivery: &Delivery,
         now: Timestamp,
         mut each: impl FnMut(Action),
@@ -136,48 +177,87 @@ impl Queue {
         let dedupe_id = delivery.dedupe_id.as_ref().map(|id| Key::from(id.id()));
 
         let keys = match audience {
-            Audience::Listed(ids) => Keys::Listed(ids),
+            Audience::Listed(ids) => FanOutKeys::Listed(ids),
             Audience::Sifted(pieces) => {
                 let blocked = pieces.iter().map(|piece| piece.blocked).sum();
                 let rows = blocked + pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
-                let seen = self.seen.keys(dedupe_id.as_ref(), MessageId(0), now);
+                let unseen = self.seen.filter(dedupe_id.as_ref().map(Key::id), 0, now);
                 let (mut stage, mut bytes) = (Vec::new(), 0);
-                for chunk in Sifted::merge(&pieces).flat_map(|chunks| KeySet::subtract(chunks, &seen)) {
-                    if bytes + chunk.bytes() > TRANSACTION_BYTES {
+                for chunk in Sifted::merge(&pieces).flat_map(unseen) {
+                    if bytes + chunk.memory_bytes() > TRANSACTION_BYTES {
                         each(Action::Stage(std::mem::take(&mut stage)));
                         bytes = 0;
                     }
-                    bytes += chunk.bytes();
+                    bytes += chunk.memory_bytes();
                     stage.push(chunk);
                 }
                 each(Action::Stage(stage));
-                Keys::Staged { rows, blocked, salt: self.salt, checked: self.next_id() }
+                FanOutKeys::Staged { rows, blocked, salt: self.salt, checked: self.seen.next_number() }
             }
         };
-        each(Action::FanOut(FanOut { body, terms: Terms::of(delivery), dedupe_id, keys }));
+        let (lane, delay) = (Lane::of(delivery), delivery.delay.filter(|&delay| delay > Duration::ZERO));
+        each(Action::FanOut(FanOut { body, lane, delay, ttl: delivery.ttl, dedupe_id, keys }));
         Ok(())
     }
 
     fn next_id(&self) -> MessageId {
-        MessageId(self.totals.accepted + 1)
+        MessageId(self.messages.totals.accepted + 1)
     }
 
     pub(crate) fn apply_send(
         &mut self,
         groups: &[Group],
         now: Timestamp,
-        blocked: impl Fn(Id) -> bool,
-    ) -> Sent {
+        blocked: Option<impl Fn(Id) -> bool>,
+    ) -> Result<Sent> {
+        if !groups.iter().all(Group::is_sound) {
+            return Err(damaged());
+        }
         let (first, mut sent) = (self.next_id(), Sent::default());
-        for Group { terms, rows, dedupe_ids } in groups {
-            let rows = admit(rows.clone(), &mut sent, &blocked, |row, key| {
-                dedupe_ids.get(row).is_none_or(|id| self.seen.insert(id, key, (now, first)))
-            });
-            if let Some(run) = self.number(Content::Rows(rows), *terms, now) {
-                self.waiting.add_messages(run);
+        // A row is named by the index of its group and its own.
+        let (mut dropped, mut pairs) = (Vec::new(), Vec::new());
+        for (index, group) in (0_u32..).zip(groups) {
+            let mut keys = group.rows.keys();
+            let to_check = if blocked.is_some() { group.rows.len() } else { group.dedupe_ids.len() };
+            for row in 0..to_check {
+                let key = keys.get(row);
+                if blocked.as_ref().zip(key).is_some_and(|(blocked, key)| blocked(key)) {
+                    dropped.push((index, row as u16));
+                } else if let Some(dedupe_id) = group.dedupe_ids.get(row) {
+                    pairs.push((
+                        self.seen.pair(dedupe_id, key),
+                        (group.places.get(row) as u32, index, row as u16),
+                    ));
+                }
             }
         }
-        self.close_batch(first, sent)
+        let key_of = |(_, index, row): (u32, u32, u16)| groups[index as usize].rows.keys().get(row.into());
+        let duplicates = self.seen.admit(pairs, key_of, now);
+        (sent.blocked, sent.duplicates) = (dropped.len() as u64, duplicates.len() as u64);
+        dropped.extend(duplicates.into_iter().map(|(_, index, row)| (index, row)));
+        dropped.sort_unstable();
+
+        let mut dropped = dropped.into_iter().peekable();
+        for (index, Group { lane, rows, delays, .. }) in (0..).zip(groups) {
+            if dropped.peek().is_none_or(|&(next, _)| next != index) {
+                self.add_rows(*lane, rows.clone(), delays.clone(), now);
+                continue;
+            }
+            let kept: Vec<_> =
+                (0..rows.len()).filter(|&row| dropped.next_if_eq(&(index, row as u16)).is_none()).collect();
+            if !kept.is_empty() {
+                self.add_rows(*lane, Arc::new(rows.take(&kept)), delays.take(&kept), now);
+            }
+        }
+        Ok(self.close_batch(first, sent))
+    }
+
+    fn add_rows(&mut self, lane: Lane, rows: Arc<Rows>, delays: Column, now: Timestamp) {
+        let first = self.next_id();
+        self.messages.totals.accepted += rows.len() as u64;
+        let header =
+            Header { first, last: MessageId(self.messages.totals.accepted), lane, sent: now, fan_out: None };
+        self.messages.add_segment(Segment::fresh(header, rows, delays));
     }
 
     pub(crate) fn apply_fan_out(
@@ -186,68 +266,59 @@ impl Queue {
         chunks: Vec<Chunk>,
         now: Timestamp,
         blocked: impl Fn(Id) -> bool,
-    ) -> Sent {
-        let FanOut { body, terms, dedupe_id, keys } = fan_out.clone();
-        let (first, mut sent) = (self.next_id(), Sent::default());
-        let content = match keys {
-            Keys::Listed(ids) => {
-                let mut met = IdSet::default();
-                let rows = Arc::new(Rows::new(ids, std::iter::empty()));
-                Content::Rows(admit(rows, &mut sent, &blocked, |_, key| match &dedupe_id {
-                    Some(id) => self.seen.insert(id.id(), key, (now, first)),
-                    None => key.is_some_and(|key| met.len() == met.intern(key) as usize),
-                }))
+    ) -> Result<Sent> {
+        let (first, dedupe_id) = (self.next_id(), fan_out.dedupe_id.as_ref().map(Key::id));
+        let (rows, blocked, pieces) = match fan_out.keys {
+            FanOutKeys::Listed(ref ids) => {
+                let keys: Vec<_> =
+                    (0..ids.len()).filter_map(|row| ids.get(row)).filter(|&key| !blocked(key)).collect();
+                (ids.len() as u64, (ids.len() - keys.len()) as u64, self.admit_listed(&keys, dedupe_id, now))
             }
-            Keys::Staged { rows, blocked, salt, checked } => {
-                let since = if salt == self.salt { checked } else { MessageId(0) };
-                let set =
-                    KeySet(KeySet::subtract(chunks, &self.seen.keys(dedupe_id.as_ref(), since, now)).into());
-                if let Some(id) = dedupe_id.filter(|_| !set.0.is_empty()) {
-                    self.seen.insert_set(id, set.clone(), (now, first));
+            FanOutKeys::Staged { .. } if !chunks.iter().all(Chunk::is_sound) => return Err(damaged()),
+            FanOutKeys::Staged { rows, blocked, salt, checked } => {
+                let chunks =
+                    self.seen.filter(dedupe_id, if salt == self.salt { checked } else { 0 }, now)(chunks);
+                if let Some(dedupe_id) = dedupe_id.filter(|_| !chunks.is_empty()) {
+                    self.seen.add_set(dedupe_id, KeySet(chunks.iter().cloned().collect()), now);
                 }
-                let content = Content::chunks(set.0);
-                (sent.blocked, sent.duplicates) = (blocked, rows - blocked - content.len());
-                content
+                (rows, blocked, chunks.into_iter().map(Keys::Sorted).collect())
             }
         };
-        if let Some(run) = self.number(content, terms, now) {
-            self.waiting.add_fan_out(run, body);
+        let (wakes, body) = (fan_out.delay.map(|delay| now + delay), fan_out.body.clone());
+        let mut duplicates = rows.saturating_sub(blocked);
+        if let Some(unopened) = Unopened::new((first, fan_out.lane, now), wakes, fan_out.ttl, body, pieces) {
+            duplicates = duplicates.saturating_sub(unopened.len());
+            self.messages.totals.accepted += unopened.len();
+            self.messages.add_fan_out(unopened);
         }
-        self.close_batch(first, sent)
+        Ok(self.close_batch(first, Sent { blocked, duplicates, ..Sent::default() }))
     }
 
-    /// Gives ids to the messages of `content`, if it has any.
-    fn number(&mut self, content: Content, terms: Terms, now: Timestamp) -> Option<Run> {
-        let next = self.next_id();
-        self.totals.accepted += content.len();
-        let last = Some(MessageId(self.totals.accepted)).filter(|&last| last >= next)?;
-        let (wakes, expires) = (terms.delay.map(|delay| now + delay), terms.ttl.map(|ttl| now + ttl));
-        Some(Run { next, last, lane: terms.lane, sent: now, wakes, expires, lined: false, content })
+    /// Packs `keys` in their order, less those that are repeated or that `dedupe_id` was sent to.
+    fn admit_listed(&mut self, keys: &[Id], dedupe_id: Option<Id>, now: Timestamp) -> Vector<Keys> {
+        let mut kept: Vec<_> = keys.iter().copied().map(Some).collect();
+        if let Some(dedupe_id) = dedupe_id {
+            let pairs =
+                kept.iter().enumerate().map(|(row, &key)| (self.seen.pair(dedupe_id, key), row)).collect();
+            self.seen
+                .admit(pairs, |row: usize| Some(keys[row]), now)
+                .into_iter()
+                .for_each(|row| kept[row] = None);
+        }
+        let mut met = IdSet::default();
+        kept.retain(|key| key.is_some_and(|key| met.len() == met.intern(key) as usize));
+        kept.chunks(ROWS_MAX).map(|keys| Keys::new(keys.iter().copied())).collect()
     }
 
     /// A batch is a range of ids, which its token spells out.
     fn close_batch(&mut self, first: MessageId, sent: Sent) -> Sent {
-        let accepted = self.next_id().0 - first.0;
-        self.totals.blocked += sent.blocked;
-        self.totals.duplicates += sent.duplicates;
+        let (accepted, totals) = (self.next_id().0 - first.0, &mut self.messages.totals);
+        totals.blocked = totals.blocked.saturating_add(sent.blocked);
+        totals.duplicates = totals.duplicates.saturating_add(sent.duplicates);
         Sent { batch: Token::Batch.write(self.salt, [first.0, accepted]), accepted, ..sent }
     }
 }
 
-/// `rows` without those that are blocked or not new, which are counted in `sent`.
-fn admit(
-    rows: Arc<Rows>,
-    sent: &mut Sent,
-    blocked: impl Fn(Id) -> bool,
-    mut is_new: impl FnMut(usize, Option<Id>) -> bool,
-) -> Arc<Rows> {
-    let mut kept = Vec::with_capacity(rows.len());
-    for row in 0..rows.len() {
-        match rows.keys.get(row) {
-            Some(key) if blocked(key) => sent.blocked += 1,
-            key if is_new(row, key) => kept.push(row),
-            _ => sent.duplicates += 1,
-        }
-    }
-    if kept.len() == rows.len() { rows } else { Arc::new(rows.take(&kept)) }
+fn damaged() -> Error {
+    Code::Damaged.error("the messages of a write are damaged")
 }

@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
 
 use hotlist_model::{Code, Error, Result, limits};
 use tempfile::TempPath;
@@ -116,8 +115,8 @@ impl Source {
             if !schema::exists(&mut source).await? {
                 return Err(no_data());
             }
-            schema::check_format(&mut source).await?;
-            schema::create(&mut target).await?;
+            // A copy keeps the format of its source. The server that opens it upgrades it.
+            schema::create(&mut target, schema::format(&mut source).await?).await?;
 
             let mut bytes = 0;
             let mut count = |more: usize| {
@@ -223,7 +222,7 @@ fn reading(file: &Path) -> Result<Backend> {
 }
 
 fn single(backend: Backend) -> Pool {
-    Pool::new(Arc::new(backend), 1, None)
+    Pool::new(backend.into(), 1)
 }
 
 fn folder(file: &Path) -> &Path {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::num::NonZeroU64;
 
 use bytes::Bytes;
-use hotlist_model::{BlobId, Code, Result, Timestamp};
+use hotlist_model::{BlobId, Code, Result};
 
 use crate::pool::{Argument, Row, Session};
 use crate::{Store, checksum, postgres, verified};
@@ -48,6 +48,14 @@ impl Store {
         Ok(ids.iter().map(|id| found.get(id).cloned()).collect())
     }
 
+    /// The sum of the sizes of those of the blobs that have more than `bytes_min`.
+    pub async fn large_blob_bytes(&self, ids: &[BlobId], bytes_min: usize) -> Result<usize> {
+        let sql =
+            format!("SELECT size FROM hotlist_blobs WHERE id IN ({}) AND size > {bytes_min}", list(ids));
+        let rows = self.0.readers.session().await?.execute(sql).await?;
+        rows.iter().map(|row| Ok(row.unsigned(0)? as usize)).sum()
+    }
+
     /// The condition is tested under each row's lock, so a blob that has just been named stays.
     pub(crate) async fn delete_blobs(&self, ids: &[BlobId], condition: &str) -> Result<()> {
         let (_turn, mut session) = self.begin_chore().await?;
@@ -77,20 +85,46 @@ pub(crate) async fn select(session: &mut Session<'_>, ids: &[BlobId]) -> Result<
 /// A blob that is there already is left alone, so a write that failed can be repeated.
 pub(crate) async fn insert(session: &mut Session<'_>, blobs: &[(BlobId, Bytes)]) -> Result<()> {
     for blobs in blobs.chunks(BLOBS_PER_STATEMENT) {
-        let now = now(session);
-        let rows = join(blobs.iter().map(|(id, bytes)| format!("({}, {}, {now}, NULL)", id.0, bytes.len())));
-        session.execute(format!("INSERT INTO hotlist_blobs VALUES {rows} ON CONFLICT DO NOTHING")).await?;
-
-        let row = |((id, bytes), place): (&(BlobId, Bytes), usize)| {
-            format!("({}, {}, ${place})", id.0, checksum(id.0.get(), bytes))
-        };
-        let rows = join(blobs.iter().zip(1..).map(row));
-        let arguments: Vec<_> = blobs.iter().map(|(_, bytes)| Argument::Bytes(bytes)).collect();
-        let sql = format!("INSERT INTO hotlist_blob_bytes VALUES {rows} ON CONFLICT DO NOTHING");
+        let mut arguments = Vec::new();
+        let sql = insertion(session, blobs, "NULL", &mut arguments);
         session.run(sql, &arguments).await?;
     }
     Ok(())
 }
+
+/// The SQL that inserts `blobs` in one call, with `named_by` as an expression. It adds to `arguments`.
+pub(crate) fn insertion<'a>(
+    session: &Session,
+    blobs: &'a [(BlobId, Bytes)],
+    named_by: &str,
+    arguments: &mut Vec<Argument<'a>>,
+) -> String {
+    let (now, mut listed, mut stored) = (now(session), Vec::new(), Vec::new());
+    for (id, bytes) in blobs {
+        let (id, size) = (id.0.get(), bytes.len() as u64);
+        let values = [id.into(), size.into(), Argument::Int(checksum(id, bytes)), Argument::Bytes(bytes)];
+        let [id, size, checksum, bytes] = values.map(|value| {
+            arguments.push(value);
+            arguments.len()
+        });
+        listed.push(format!("(${id}, ${size}, {now}, {named_by})"));
+        stored.push(format!("(${id}, ${checksum}, ${bytes})"));
+    }
+    let list = format!(
+        "INSERT INTO hotlist_blobs VALUES {}
+        ON CONFLICT (id) DO UPDATE SET named_by = excluded.named_by WHERE excluded.named_by IS NOT NULL",
+        listed.join(",")
+    );
+    let store = format!("INSERT INTO hotlist_blob_bytes VALUES {} ON CONFLICT DO NOTHING", stored.join(","));
+    if session.is_postgres() {
+        format!("WITH listed AS ({list}) {store}")
+    } else {
+        format!("{list}; {store}")
+    }
+}
+
+/// An expression for the `seq` of the last entry.
+pub(crate) const HEAD_SEQ: &str = "(SELECT seq FROM hotlist_head)";
 
 /// Names the blobs at the head of the log.
 pub(crate) async fn name(session: &mut Session<'_>, mut ids: Vec<BlobId>) -> Result<()> {
@@ -98,7 +132,7 @@ pub(crate) async fn name(session: &mut Session<'_>, mut ids: Vec<BlobId>) -> Res
     ids.dedup();
     for ids in ids.chunks(NAMES_PER_STATEMENT) {
         let sql = format!(
-            "UPDATE hotlist_blobs SET named_by = (SELECT seq FROM hotlist_head) WHERE id IN ({}) RETURNING id",
+            "UPDATE hotlist_blobs SET named_by = {HEAD_SEQ} WHERE id IN ({}) RETURNING id",
             list(ids)
         );
         if session.execute(sql).await?.len() < ids.len() {
@@ -109,8 +143,8 @@ pub(crate) async fn name(session: &mut Session<'_>, mut ids: Vec<BlobId>) -> Res
 }
 
 /// An expression for the time that all users of the store go by.
-pub(crate) fn now(session: &Session) -> String {
-    if session.is_postgres() { postgres::NOW.into() } else { Timestamp::now().0.to_string() }
+pub(crate) fn now(session: &Session) -> &'static str {
+    if session.is_postgres() { postgres::NOW } else { "CAST(unixepoch('subsec') * 1000 AS INTEGER)" }
 }
 
 pub(crate) fn id(row: &Row, column: usize) -> Result<BlobId> {

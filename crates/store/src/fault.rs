@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hotlist_model::{Code, Result};
 
-use crate::pool::Backend;
+use crate::pool::{Backend, Connector};
 use crate::{Store, sqlite};
 
 /// What befalls one statement. Any failure also loses the open transaction.
@@ -30,7 +30,7 @@ impl Store {
             true => Backend::File(sqlite::options(path).create_if_missing(true).into()),
             false => Backend::Directory(sqlite::Directory::lock(path)?),
         };
-        Self::start(backend, Some(faults)).await
+        Self::start(Connector { backend: backend.into(), faults: Some(faults) }).await
     }
 }
 

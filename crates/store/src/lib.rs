@@ -6,6 +6,7 @@
 mod backup;
 mod blob;
 mod checkpoint;
+#[cfg(feature = "faults")]
 mod fault;
 mod location;
 mod log;
@@ -14,6 +15,8 @@ mod postgres;
 mod schema;
 mod sqlite;
 mod trim;
+mod upgrade;
+pub mod url;
 
 use std::sync::Arc;
 
@@ -24,10 +27,11 @@ use tokio::sync::{Mutex, MutexGuard};
 
 pub use crate::backup::{Copied, back_up, restore};
 pub use crate::checkpoint::Checkpoint;
+#[cfg(feature = "faults")]
 pub use crate::fault::{Fault, Faults};
 pub use crate::location::Location;
 pub use crate::log::{Append, Entry, Position, Tail};
-use crate::pool::{Backend, Pool, Session};
+use crate::pool::{Backend, Connector, Pool, Session};
 pub use crate::schema::FORMAT;
 
 /// Enough to load bodies while the log is followed, and few enough for many nodes on one server.
@@ -58,7 +62,7 @@ impl Store {
             Location::Directory(path) => sqlite::Directory::lock(path).map(Backend::Directory),
             Location::Url(url) => postgres::Hosts::parse(url).map(Backend::Postgres),
         };
-        async { Self::start(backend?, None).await }.await.map_err(|error| error.at(location))
+        async { Self::start(backend?.into()).await }.await.map_err(|error| error.at(location))
     }
 
     /// Opens the store only to read it, beside any server that is using it. Gives `None` if there is none.
@@ -73,12 +77,12 @@ impl Store {
             }
             Location::Url(url) => Backend::Postgres(postgres::Hosts::parse(url)?),
         };
-        let store = Self::new(backend, None);
+        let store = Self::new(backend.into());
         let mut session = store.0.readers.session().await?;
         if !schema::exists(&mut session).await? {
             return Ok(None);
         }
-        schema::check_format(&mut session).await?;
+        schema::format(&mut session).await?;
         drop(session);
         Ok(Some(store))
     }
@@ -93,20 +97,19 @@ impl Store {
         }
     }
 
-    fn new(backend: Backend, faults: Option<Faults>) -> Store {
-        let backend = Arc::new(backend);
+    fn new(connector: Connector) -> Store {
         Self(Arc::new(Shared {
-            writer: Pool::new(backend.clone(), 1, faults.clone()),
-            readers: Pool::new(backend.clone(), READERS, faults),
-            backend,
+            writer: Pool::new(connector.clone(), 1),
+            readers: Pool::new(connector.clone(), READERS),
+            backend: connector.backend,
             chore: Mutex::new(()),
             claimant: fastrand::i64(1..),
             runtime: Handle::current(),
         }))
     }
 
-    async fn start(backend: Backend, faults: Option<Faults>) -> Result<Store> {
-        let store = Self::new(backend, faults);
+    async fn start(connector: Connector) -> Result<Store> {
+        let store = Self::new(connector);
         if let Err(error) = store.create_or_check().await {
             store.close().await;
             return Err(error);

@@ -8,6 +8,7 @@ use hotlist_model::{BlobId, Code, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
+use crate::blob::{BLOBS_PER_STATEMENT, HEAD_SEQ};
 use crate::pool::{Argument, Row, Session};
 use crate::{Store, blob, checksum, postgres, verified};
 
@@ -33,8 +34,10 @@ pub struct Entry {
     pub payload: Bytes,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Append {
+    /// The id that the entry will have. The default is a random one.
+    pub id: u64,
     pub payload: Bytes,
     /// Written in the same transaction, and named by the entry.
     pub blobs: Vec<(BlobId, Bytes)>,
@@ -42,6 +45,13 @@ pub struct Append {
     pub staged: Vec<BlobId>,
     /// PostgreSQL takes its own clock instead, which all nodes share, if that is a little ahead of this.
     pub now: Timestamp,
+}
+
+impl Default for Append {
+    fn default() -> Self {
+        let (payload, blobs, staged, now) = Default::default();
+        Self { id: fastrand::u64(1..), payload, blobs, staged, now }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -64,30 +74,24 @@ impl Store {
     }
 
     async fn append_or_look_up(&self, append: Append) -> Result<Entry> {
-        let id = fastrand::u64(1..);
         let mut session = self.0.writer.session().await?;
-        let alone = append.blobs.is_empty() && append.staged.is_empty();
-        if alone {
-            session.begin_single().await?
+        let is_one_call =
+            !session.is_postgres() && append.staged.is_empty() && append.blobs.len() <= BLOBS_PER_STATEMENT;
+        let outcome = if is_one_call {
+            commit_in_one_call(&mut session, &append).await
         } else {
-            session.begin().await?
-        }
-        // Everything bulky is sent before the head is locked.
-        blob::insert(&mut session, &append.blobs).await?;
-        let outcome = match insert(&mut session, id, &append).await {
-            Ok(row) => {
-                let named = append.blobs.iter().map(|(id, _)| *id).chain(append.staged.iter().copied());
-                blob::name(&mut session, named.collect()).await?;
-                session.commit().await.map(|()| row)
-            }
-            // There was no transaction, so the insert was the commit.
-            Err(error) if alone && !session.is_postgres() => Err(error),
-            Err(error) => return Err(error),
+            session.begin().await?;
+            // Everything bulky is sent before the head is locked.
+            blob::insert(&mut session, &append.blobs).await?;
+            let row = insert(&mut session, &append).await?;
+            let named = append.blobs.iter().map(|(id, _)| *id).chain(append.staged.iter().copied());
+            blob::name(&mut session, named.collect()).await?;
+            session.commit().await.map(|()| row)
         };
         drop(session);
         let row = match outcome {
             Ok(row) => row,
-            Err(error) => Box::pin(self.look_up(id)).await.ok_or(error)?,
+            Err(error) => Box::pin(self.look_up(append.id)).await.ok_or(error)?,
         };
         self.wrote(append.payload.len() + append.blobs.iter().map(|(_, bytes)| bytes.len()).sum::<usize>());
         entry(&row, append.payload)
@@ -154,13 +158,28 @@ pub(crate) async fn select(
     session.run(sql, &[after.into(), last.into()]).await?.into_iter().map(checked).collect()
 }
 
-async fn insert(session: &mut Session<'_>, id: u64, append: &Append) -> Result<Row> {
-    let arguments = [
-        id.into(),
-        Argument::Int(checksum(id, &append.payload)),
-        Argument::Bytes(&append.payload),
-        Argument::Int(append.now.0),
-    ];
+const SQLITE_INSERT: &str = "INSERT INTO hotlist_log VALUES (
+        NULL, $1, (SELECT id FROM hotlist_head), max($4, (SELECT time FROM hotlist_head)), $2, $3)
+    RETURNING seq, id, previous, time";
+
+fn arguments(append: &Append) -> Vec<Argument<'_>> {
+    let checksum = Argument::Int(checksum(append.id, &append.payload));
+    vec![append.id.into(), checksum, Argument::Bytes(&append.payload), Argument::Int(append.now.0)]
+}
+
+/// A whole append to SQLite. Each call is a trip to the connection's thread and back, and all other
+/// writes wait meanwhile. The call stops at its first error, and closing the connection rolls it back.
+async fn commit_in_one_call(session: &mut Session<'_>, append: &Append) -> Result<Row> {
+    let mut arguments = arguments(append);
+    if append.blobs.is_empty() {
+        return session.row(SQLITE_INSERT, &arguments).await;
+    }
+    let blobs = blob::insertion(session, &append.blobs, HEAD_SEQ, &mut arguments);
+    session.row(format!("BEGIN IMMEDIATE; {SQLITE_INSERT}; {blobs}; COMMIT"), &arguments).await
+}
+
+pub(crate) async fn insert(session: &mut Session<'_>, append: &Append) -> Result<Row> {
+    let arguments = arguments(append);
     if session.is_postgres() {
         let sql = format!(
             "WITH head AS (
@@ -173,10 +192,7 @@ async fn insert(session: &mut Session<'_>, id: u64, append: &Append) -> Result<R
         );
         session.row(sql, &arguments).await
     } else {
-        let sql = "INSERT INTO hotlist_log VALUES (
-                NULL, $1, (SELECT id FROM hotlist_head), max($4, (SELECT time FROM hotlist_head)), $2, $3)
-            RETURNING seq, id, previous, time";
-        session.row(sql, &arguments).await
+        session.row(SQLITE_INSERT, &arguments).await
     }
 }
 

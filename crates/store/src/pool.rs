@@ -16,13 +16,31 @@ use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, PgConnection, Row as 
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-use crate::{Faults, fault, postgres, sqlite};
+use crate::{postgres, sqlite};
 
 pub enum Backend {
     Directory(sqlite::Directory),
     /// An SQLite file that is not ours alone, such as one that is being copied.
     File(Box<SqliteConnectOptions>),
     Postgres(postgres::Hosts),
+}
+
+/// What a pool makes its connections with.
+#[derive(Clone)]
+pub struct Connector {
+    pub backend: Arc<Backend>,
+    #[cfg(feature = "faults")]
+    pub faults: Option<crate::Faults>,
+}
+
+impl From<Backend> for Connector {
+    fn from(backend: Backend) -> Self {
+        Self {
+            backend: backend.into(),
+            #[cfg(feature = "faults")]
+            faults: None,
+        }
+    }
 }
 
 enum Connection {
@@ -42,8 +60,7 @@ pub enum Row {
 }
 
 pub struct Pool {
-    backend: Arc<Backend>,
-    faults: Option<Faults>,
+    connector: Connector,
     size: usize,
     permits: Semaphore,
     idle: Mutex<Vec<Connection>>,
@@ -59,14 +76,15 @@ pub struct Session<'a> {
 }
 
 impl Pool {
-    pub fn new(backend: Arc<Backend>, size: usize, faults: Option<Faults>) -> Self {
-        Self { backend, faults, size, permits: Semaphore::new(size), idle: Mutex::default() }
+    pub fn new(connector: Connector, size: usize) -> Self {
+        Self { connector, size, permits: Semaphore::new(size), idle: Mutex::default() }
     }
 
     pub async fn session(&self) -> Result<Session<'_>> {
-        let permit = in_time(self.backend.call_time_max(), self.permits.acquire()).await?;
+        let permit = in_time(self.connector.backend.call_time_max(), self.permits.acquire()).await?;
         let permit = permit.map_err(|_| Code::Unavailable.error("the store is closed"))?;
-        let connection = self.idle.lock().pop().filter(|connection| self.backend.is_current(connection));
+        let connection =
+            self.idle.lock().pop().filter(|connection| self.connector.backend.is_current(connection));
         Ok(Session { pool: self, connection, in_transaction: false, _permit: permit })
     }
 
@@ -122,7 +140,7 @@ async fn in_time<T>(limit: Duration, call: impl Future<Output = T>) -> Result<T>
 
 impl Session<'_> {
     pub fn is_postgres(&self) -> bool {
-        matches!(*self.pool.backend, Backend::Postgres(_))
+        matches!(*self.pool.connector.backend, Backend::Postgres(_))
     }
 
     /// Begins a transaction that writes.
@@ -174,7 +192,7 @@ impl Session<'_> {
         sql: impl Into<Cow<'static, str>>,
         arguments: &[Argument<'_>],
     ) -> Result<Vec<Row>> {
-        let (sql, backend) = (sql.into(), &self.pool.backend);
+        let (sql, backend) = (sql.into(), &self.pool.connector.backend);
         // A connection may have died while it was idle. Outside a transaction PostgreSQL is only
         // read, so the statement can be repeated on a new one.
         let mut may_repeat = self.connection.is_some() && self.is_postgres() && !self.in_transaction;
@@ -186,7 +204,9 @@ impl Session<'_> {
                 }
                 None => Box::pin(backend.connect()).await?,
             };
-            let statement = fault::inflict(self.pool.faults.as_ref(), connection.run(&sql, arguments));
+            let statement = connection.run(&sql, arguments);
+            #[cfg(feature = "faults")]
+            let statement = crate::fault::inflict(self.pool.connector.faults.as_ref(), statement);
             let limit = if may_repeat { postgres::WAKE_TIME_MAX } else { backend.call_time_max() };
             match in_time(limit, statement).await.flatten() {
                 Ok(rows) => {
@@ -209,7 +229,7 @@ impl Drop for Session<'_> {
 }
 
 impl Connection {
-    #[expect(clippy::ptr_arg, reason = "only constant statements are worth keeping prepared")]
+    #[expect(clippy::ptr_arg, reason = "a constant statement is worth keeping prepared")]
     async fn run(&mut self, sql: &Cow<'static, str>, arguments: &[Argument<'_>]) -> Result<Vec<Row>> {
         macro_rules! query {
             () => {
@@ -223,7 +243,8 @@ impl Connection {
         }
         match self {
             Self::Sqlite(connection) => {
-                let rows = query!().persistent(matches!(sql, Cow::Borrowed(_))).fetch_all(connection).await;
+                let comes_again = matches!(sql, Cow::Borrowed(_)) || !arguments.is_empty();
+                let rows = query!().persistent(comes_again).fetch_all(connection).await;
                 Ok(rows.map_err(sqlite::error)?.into_iter().map(Row::Sqlite).collect())
             }
             Self::Postgres { connection, .. } => {

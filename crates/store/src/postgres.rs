@@ -44,11 +44,9 @@ impl Hosts {
         let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let (user, hosts) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
         let options = hosts.split(',').map(|host| {
-            let options: PgConnectOptions =
-                format!("postgres://{user}{host}{path}").parse().map_err(Error::invalid)?;
-            let name = options.get_application_name().unwrap_or("hotlist").to_owned();
-            // PgBouncer refuses a client that sets `extra_float_digits`.
-            Ok(options.application_name(&name).extra_float_digits(None).disable_statement_logging())
+            crate::url::postgres_options(
+                &format!("postgres://{user}{host}{path}").parse().map_err(Error::invalid)?,
+            )
         });
         Ok(Self { options: options.collect::<Result<_>>()?, current: AtomicUsize::new(0) })
     }

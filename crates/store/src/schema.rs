@@ -5,8 +5,8 @@ use hotlist_model::{Code, Result};
 use crate::Store;
 use crate::pool::Session;
 
-/// The version of the tables and of every byte in them.
-pub const FORMAT: i64 = 1;
+/// The version of the bytes in the tables. The tables themselves are the same in formats 1 and 2.
+pub const FORMAT: i64 = 2;
 
 /// A blob's bytes have a table of their own, so that naming it does not rewrite them. The log
 /// always holds its newest entry, which at first is an empty one at position zero.
@@ -47,9 +47,9 @@ impl Store {
         session.begin().await?;
         lock(&mut session).await?;
         if !exists(&mut session).await? {
-            create(&mut session).await?;
+            create(&mut session, FORMAT).await?;
         }
-        check_format(&mut session).await?;
+        format(&mut session).await?;
         set_replica_identities(&mut session).await?;
         // The last process to use a directory has gone, and with it its claim and what it staged.
         if !session.is_postgres() {
@@ -72,11 +72,11 @@ pub async fn lock(session: &mut Session<'_>) -> Result<()> {
     Ok(())
 }
 
-pub async fn create(session: &mut Session<'_>) -> Result<()> {
+pub async fn create(session: &mut Session<'_>, format: i64) -> Result<()> {
     let (key, bytes, rest) =
         if session.is_postgres() { ("BIGINT", "BYTEA", POSTGRES) } else { ("INTEGER", "BLOB", SQLITE) };
     let tables = TABLES.replace("{key}", key).replace("{bytes}", bytes);
-    session.execute(format!("{tables}{rest} INSERT INTO hotlist_store VALUES ({FORMAT}, 0, 0)")).await?;
+    session.execute(format!("{tables}{rest} INSERT INTO hotlist_store VALUES ({format}, 0, 0)")).await?;
     set_replica_identities(session).await
 }
 
@@ -104,9 +104,10 @@ pub async fn exists(session: &mut Session<'_>) -> Result<bool> {
     Ok(!session.execute(sql).await?.is_empty())
 }
 
-pub async fn check_format(session: &mut Session<'_>) -> Result<()> {
+/// The store's format, unless that is newer than this version knows.
+pub async fn format(session: &mut Session<'_>) -> Result<i64> {
     match session.row("SELECT format FROM hotlist_store", &[]).await?.int(0)? {
-        FORMAT => Ok(()),
+        format @ 1..=FORMAT => Ok(format),
         format => Err(Code::Damaged.error(format_args!(
             "the data is in format {format}, and this hotlist reads format {FORMAT}; run a newer version"
         ))),

@@ -131,13 +131,14 @@ fn messages_wait_while_the_state_is_full() {
     first_view(&server, &queue);
     server.post("/v1/items", (2..10_000).map(|id| json!({"id": id})).collect::<Value>()).ok();
     wait_until("the state to be full", || server.post("/v1/items", json!({"id": 2})).status == 507);
-    queue.publish(vec![(None, VIEW); 100]);
+    // A full state still counts views of its items, so one for a new item goes first.
+    queue.publish([(None, r#"{"item": "new", "kind": "view"}"#)].into_iter().chain(vec![(None, VIEW); 100]));
     assert!(failure(&server, "in").contains("state_bytes"));
 
     // A node that starts with a full state must not subscribe, or every start would use up a delivery.
     server.restart();
     assert!(failure(&server, "in").contains("state_bytes"));
-    wait_until("the broker to have every message", || queue.consumers() == 0 && queue.waiting() == 100);
+    wait_until("the broker to have every message", || queue.consumers() == 0 && queue.waiting() == 101);
     server.set_config(&config);
     server.restart();
     assert_eq!(total(&server, &queue), 101);

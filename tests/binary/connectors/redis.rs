@@ -205,4 +205,8 @@ fn first_pages_are_written_when_they_differ_from_what_redis_holds() {
     assert_eq!(page(&redis, "top:b"), json!({"items": [], "total": 0}));
     redis.restart();
     assert_eq!(run(&server, "pages"), [3, 0, 0]);
+
+    server.post("/v1/items", json!([item(1, "c"), item(2, "c")])).ok();
+    run(&server, "pages");
+    assert_eq!(page(&redis, "top:a"), json!({"items": [], "total": 0}));
 }

@@ -31,7 +31,7 @@ pub enum Database {
 impl Database {
     pub fn new(address: &Address) -> Result<Self, Error> {
         Ok(match address.expose().scheme().starts_with("postgres") {
-            true => Self::Postgres(options::postgres(address)?.into()),
+            true => Self::Postgres(hotlist_node::url::postgres_options(address.expose())?.into()),
             false => Self::MySql(options::mysql(address)?.into()),
         })
     }

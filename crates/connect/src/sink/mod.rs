@@ -10,10 +10,15 @@ pub mod webhook;
 use std::sync::Arc;
 
 use hotlist_model::{OwnedId, Result};
-use hotlist_node::{Head, ListQuery, Node, Selection};
+use hotlist_node::jobs::JobContext;
+use hotlist_node::{ListQuery, RenderedPage, Selection};
 
 /// The first page of a channel, or of the list over all.
-async fn first_page(node: &Node, board: &str, channel: Option<&OwnedId>) -> Result<Arc<Head>> {
+async fn first_page(
+    context: &JobContext,
+    board: &str,
+    channel: Option<&OwnedId>,
+) -> Result<Arc<RenderedPage>> {
     let selection = Selection { channels: channel.into_iter().cloned().collect(), ..Selection::default() };
-    node.list(board, ListQuery { selection, fresh: true, ..node.default_query() }).await
+    context.lists.page(board, ListQuery { selection, fresh: true, ..context.lists.default_query() }).await
 }

@@ -3,6 +3,7 @@
 //! Pages are compared with what Redis holds, so one that has lost its data gets them back. The keys
 //! are watched from before the run is confirmed, so a stalled run's write fails after a newer one's.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -49,12 +50,17 @@ impl Timed for PageSink {
     fn run<'a>(&'a self, run: &'a Run) -> BoxFuture<'a, Result<()>> {
         async {
             let mut connection = self.redis.connect().await?;
-            let channels = run.node().channels(String::new(), usize::MAX).await?;
+            let channels = run.context().items.channels(String::new(), usize::MAX).await?;
+            // A channel is forgotten with its last item, but its page must be emptied first.
+            let written: BTreeSet<OwnedId> = run.recall();
+            let all: BTreeSet<_> = written.into_iter().chain(channels.iter().cloned()).collect();
+            run.remember(&all);
             // No channel's name is empty, so the bare prefix is free for the list over all.
-            let lists: Vec<_> = [None].into_iter().chain(channels.into_iter().map(Some)).collect();
+            let lists: Vec<_> = [None].into_iter().chain(all.into_iter().map(Some)).collect();
             for lists in lists.chunks(BATCH_PAGES) {
                 self.write(run, &mut connection, lists).await?;
             }
+            run.remember(&BTreeSet::from_iter(channels));
             Ok(())
         }
         .boxed()
@@ -77,11 +83,11 @@ impl PageSink {
     ) -> Result<()> {
         let (mut keys, mut pages) = (Vec::new(), Vec::new());
         for channel in lists {
-            let head = super::first_page(run.node(), &self.board, channel.as_ref()).await?;
+            let first = super::first_page(run.context(), &self.board, channel.as_ref()).await?;
             keys.push(
                 channel.as_ref().map_or(self.prefix.clone(), |channel| format!("{}{channel}", self.prefix)),
             );
-            pages.push(serde_json::to_vec(&Page { items: &head.page.items, total: head.page.total })?);
+            pages.push(serde_json::to_vec(&Page { items: &first.page.items, total: first.page.total })?);
         }
         let mut read = redis::pipe();
         read.cmd("UNWATCH").ignore().cmd("WATCH").arg(&keys).ignore().cmd("MGET").arg(&keys);

@@ -81,7 +81,7 @@ impl Rows {
     /// target, and is not used unless there are enough changes to need it.
     pub async fn write(&self, run: &Run, tables: &mut [impl Table]) -> Result<()> {
         let Columns { kinds, board, overwrite, .. } = &self.columns;
-        let export = Export::new(&run.node().catalog(), &self.identity, kinds, board.as_deref())?;
+        let export = Export::new(&run.context().catalog(), &self.identity, kinds, board.as_deref())?;
         let mut progress: Progress = run.recall();
         let (last_run, mut scores) = std::mem::take(&mut *self.scores.lock());
         if progress.basis != export.basis || progress.marks.is_empty() {
@@ -116,7 +116,7 @@ impl Rows {
             let refused = || writers.iter().flat_map(|writer| &writer.refused);
             marks.retain(|&(shard, _)| refused().all(|(id, _)| id.id().shard() != shard));
             let missing = writers.iter_mut().flat_map(|writer| writer.missing.drain(..)).collect();
-            progress.advance(&marks, missing, run.node().now());
+            progress.advance(&marks, missing, run.context().now());
             run.remember(&progress);
             marks.clear();
             changed.clear();

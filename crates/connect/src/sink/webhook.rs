@@ -75,10 +75,10 @@ impl Timed for Webhook {
 
 impl Webhook {
     async fn compose(&self, run: &Run, told: &mut Told) -> Result<()> {
-        let head = super::first_page(run.node(), &self.board, self.channel.as_ref()).await?;
-        let page: Vec<_> = head.page.items.iter().map(|row| row.item.id.clone()).collect();
+        let first = super::first_page(run.context(), &self.board, self.channel.as_ref()).await?;
+        let page: Vec<_> = first.page.items.iter().map(|row| row.item.id.clone()).collect();
         let left: Vec<_> = told.page.iter().filter(|id| !page.contains(id)).collect();
-        let entered = head.page.items.iter().filter(|row| !told.page.contains(&row.item.id));
+        let entered = first.page.items.iter().filter(|row| !told.page.contains(&row.item.id));
         let entered: Vec<_> = entered
             .map(|row| {
                 let (rank, score, item) = (row.rank, row.score, &row.item);
@@ -89,7 +89,7 @@ impl Webhook {
             return Ok(());
         }
         let data = json!({ "board": self.board, "channel": self.channel, "entered": entered, "left": left });
-        let body = json!({ "type": "board.changed", "timestamp": head.page.as_of, "data": data });
+        let body = json!({ "type": "board.changed", "timestamp": first.page.as_of, "data": data });
         *told = Told { page, unsent: Some((format!("msg_{:032x}", fastrand::u128(..)), body.to_string())) };
         run.remember(told);
         Ok(())
@@ -99,7 +99,7 @@ impl Webhook {
     async fn send(&self, run: &Run, told: &mut Told) -> Result<bool> {
         let Some((id, body)) = told.unsent.take() else { return Ok(false) };
         run.confirm().await?;
-        let seconds = run.node().now().0 / 1000;
+        let seconds = run.context().now().0 / 1000;
         let request = (web::client().await?.post(self.url.clone()))
             .header("content-type", "application/json")
             .header("webhook-id", &id)

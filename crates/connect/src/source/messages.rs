@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use hotlist_formats::{Decoder, Mapping};
 use hotlist_model::{Events, Result};
-use hotlist_node::Node;
 use hotlist_node::jobs::{Haul, Intake, Unreadable};
+use hotlist_node::offload;
 
 use super::envelope;
 
@@ -17,14 +17,14 @@ pub async fn read<M>(intake: Intake, mapping: Option<Arc<Mapping>>, messages: Ve
 where
     M: AsRef<[u8]> + Send + 'static,
 {
-    let (node, bytes) = (intake.node().clone(), messages.iter().map(|message| message.as_ref().len()).sum());
-    let sorted = Node::offload(bytes, move || {
+    let (reader, bytes) = (intake.clone(), messages.iter().map(|message| message.as_ref().len()).sum());
+    let sorted = offload(bytes, move || {
         let mut sorted = Sorted::default();
-        super::decode(&node, mapping.as_deref(), |decoder| sorted.add(decoder, &messages));
+        super::decode(reader.context(), mapping.as_deref(), |decoder| sorted.add(decoder, &messages));
         sorted
     });
     let Sorted { events, good, bad } = sorted.await;
-    intake.prepare(events, good, bad).await
+    Ok(intake.prepare(events, good, bad).await)
 }
 
 #[derive(Default)]

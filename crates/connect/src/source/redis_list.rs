@@ -152,7 +152,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     /// Takes messages until the private list is empty, or another node comes between.
     async fn drain(&self, intake: &Intake) -> Result<()> {
-        let last = intake.place().await?;
+        let last = intake.place();
         self.run(TAKE_OVER, &[""; 0]).await?;
         let first = self.read(0, self.batch_size.load(Relaxed)).await?;
         if first.place.epoch == last.epoch && first.place.from < last.to {

@@ -82,9 +82,10 @@ impl SqlSource {
     }
 
     async fn load(&self, run: &Run) -> Result<()> {
-        let node = run.node();
-        let offset =
-            offset_text(node.catalog().timezone().map_or(Duration::ZERO, |zone| zone.offset(node.now())));
+        let context = run.context();
+        let offset = offset_text(
+            context.catalog().timezone().map_or(Duration::ZERO, |zone| zone.offset(context.now())),
+        );
         let mut session = self.open(&offset).await?;
         let array_types = self.array_types(&mut session).await?;
         run.reported().iter().for_each(|row| run.retract(row));
@@ -101,7 +102,8 @@ impl SqlSource {
             if batch.is_empty() {
                 break;
             }
-            let items = super::decode(node, self.mapping.as_deref(), |decoder| reader.read(decoder, &batch))?;
+            let items =
+                super::decode(context, self.mapping.as_deref(), |decoder| reader.read(decoder, &batch))?;
             run.load(&self.database.identity(), items).await?;
         }
         drop(rows);

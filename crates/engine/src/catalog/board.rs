@@ -122,7 +122,7 @@ impl Board {
         self.spec.refresh.unwrap_or(Duration(250))
     }
 
-    fn formulas(&self) -> impl Iterator<Item = &Formula> {
+    pub(crate) fn formulas(&self) -> impl Iterator<Item = &Formula> {
         self.filters.iter().map(|(filter, _)| filter).chain([&self.score])
     }
 

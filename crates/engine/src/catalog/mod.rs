@@ -1,14 +1,15 @@
-//! Definitions: the settings, the kinds and the boards.
+//! Definitions: the settings, the kinds, the boards and the queues.
 
 mod board;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use hotlist_model::{Code, Counting, Duration, Error, Kinds, Limits, Result, Zone, limits};
 use serde::{Deserialize, Serialize};
 
 pub use self::board::{Board, BoardSpec};
+use crate::stored;
 
 /// The part of the configuration file that the state depends on. It enters through the log, so
 /// that every node, and every replay, reads the same.
@@ -18,7 +19,7 @@ pub struct Settings {
     pub timezone: Option<Zone>,
     /// Lists an id as soon as it has an event, without waiting for the item to be sent.
     pub auto_create: bool,
-    /// Drops the items that were published longer ago than this.
+    /// Drops the items that were published longer ago than this, and the unsent ids with no event since then.
     pub retention: Option<Duration>,
     pub kinds: BTreeMap<String, Counting>,
     pub boards: BTreeMap<String, BoardSpec>,
@@ -37,22 +38,28 @@ pub enum Origin {
 }
 
 /// All definitions. It never changes: a command makes a new one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "Definitions")]
+#[derive(Clone, Debug)]
 pub struct Catalog {
     definitions: Definitions,
-    #[serde(skip)]
     boards: BTreeMap<String, (Arc<Board>, Origin)>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 struct Definitions {
-    #[serde(with = "as_json")]
-    settings: Settings,
+    settings: Arc<Settings>,
     kinds: Kinds,
     /// What `PUT` saved, and with `None` the default boards that were deleted.
-    #[serde(with = "as_json")]
     saved: BTreeMap<String, Option<BoardSpec>>,
+    /// Those of the file too. A queue that the file no longer names stays, with its messages.
+    queues: Arc<BTreeMap<String, hotlist_queue::Settings>>,
+}
+
+impl TryFrom<stored::Catalog> for Catalog {
+    type Error = Error;
+
+    fn try_from(stored::Catalog { settings, kinds, boards, queues }: stored::Catalog) -> Result<Self> {
+        Definitions { settings: settings.into(), kinds, saved: boards, queues }.try_into()
+    }
 }
 
 impl Default for Catalog {
@@ -65,7 +72,7 @@ impl TryFrom<Definitions> for Catalog {
     type Error = Error;
 
     fn try_from(definitions: Definitions) -> Result<Self> {
-        let Definitions { settings, kinds, saved } = &definitions;
+        let Definitions { settings, kinds, saved, .. } = &definitions;
         let defaults = BoardSpec::defaults();
         // Of two definitions of one name, the later stands.
         let specs: BTreeMap<_, _> =
@@ -99,6 +106,12 @@ impl Catalog {
         self.settings().timezone.as_ref()
     }
 
+    /// The zone in which days begin.
+    pub fn zone(&self) -> &Zone {
+        static UTC: LazyLock<Zone> = LazyLock::new(Zone::default);
+        self.timezone().unwrap_or(&UTC)
+    }
+
     pub fn boards(&self) -> impl Iterator<Item = (&Arc<Board>, Origin)> {
         self.boards.values().map(|(board, origin)| (board, *origin))
     }
@@ -108,6 +121,17 @@ impl Catalog {
             let known: Vec<_> = self.boards.keys().map(String::as_str).collect();
             Code::NotFound
                 .error(format_args!("there is no board {name:?}; the boards are {}", known.join(", ")))
+        })
+    }
+
+    /// In the order of their names.
+    pub fn queues(&self) -> impl ExactSizeIterator<Item = (&str, &hotlist_queue::Settings)> {
+        self.definitions.queues.iter().map(|(name, settings)| (name.as_str(), settings))
+    }
+
+    pub fn queue(&self, name: &str) -> Result<&hotlist_queue::Settings> {
+        self.definitions.queues.get(name).ok_or_else(|| {
+            Code::NotFound.error(format_args!("there is no queue named {name:?}; declare it before using it"))
         })
     }
 
@@ -124,11 +148,15 @@ impl Catalog {
     pub(crate) fn chain(&self, first: &Arc<Board>) -> Result<Vec<Arc<Board>>> {
         let mut chain = vec![first.clone()];
         while let Some(name) = &chain[chain.len() - 1].spec.then {
-            let place = format!("board {:?}, then", chain[chain.len() - 1].name);
-            let next = self.board(name).map_err(|error| Error::invalid(error).at(&place))?;
+            let place = || format!("board {:?}, then", chain[chain.len() - 1].name);
+            let next = self.board(name).map_err(|error| Error::invalid(error).at(place()))?;
             if chain.iter().any(|board| Arc::ptr_eq(board, next)) {
                 let names: Vec<_> = chain.iter().map(|board| board.name.as_str()).collect();
-                return Err(Error::invalid(format!("{place}: a cycle, {} -> {name}", names.join(" -> "))));
+                return Err(Error::invalid(format!(
+                    "{}: a cycle, {} -> {name}",
+                    place(),
+                    names.join(" -> ")
+                )));
             }
             chain.push(next.clone());
         }
@@ -137,7 +165,7 @@ impl Catalog {
 
     /// These definitions with other settings.
     pub fn configured(&self, settings: &Settings) -> Result<Self> {
-        let mut definitions = Definitions { settings: settings.clone(), ..self.definitions.clone() };
+        let mut definitions = Definitions { settings: settings.clone().into(), ..self.definitions.clone() };
         let defaults = Kinds::default();
         for kind in defaults.iter() {
             definitions.kinds.declare(defaults.name(kind), defaults.counting(kind))?;
@@ -146,8 +174,12 @@ impl Catalog {
             limits::check_name(name)
                 .and_then(|()| queue.check())
                 .map_err(|e| e.at(format!("queue {name:?}")))?;
+            Arc::make_mut(&mut definitions.queues).insert(name.clone(), queue.clone());
         }
         for (name, &counting) in &settings.kinds {
+            if matches!(counting, Counting::OncePer(period) if period <= Duration::ZERO) {
+                return Err(Error::invalid(format!("kind {name:?}: expected a `once_per` above 0")));
+            }
             let declared = limits::check_name(name).and_then(|()| hotlist_formula::check_name(name));
             declared
                 .and_then(|()| definitions.kinds.declare(name, counting))
@@ -180,6 +212,22 @@ impl Catalog {
         Self::checked(definitions)
     }
 
+    /// These definitions with one queue defined, or deleted. The boards stay the very same, so their scores do too.
+    pub(crate) fn with_queue(&self, name: &str, settings: Option<&hotlist_queue::Settings>) -> Result<Self> {
+        let mut catalog = self.clone();
+        let queues = Arc::make_mut(&mut catalog.definitions.queues);
+        match settings {
+            Some(settings) => settings.check().map(|()| queues.insert(name.to_owned(), settings.clone()))?,
+            None => self.queue(name).map(|_| queues.remove(name))?,
+        };
+        Ok(catalog)
+    }
+
+    pub(crate) fn to_stored(&self) -> stored::Catalog {
+        let Definitions { settings, kinds, saved, queues } = self.definitions.clone();
+        stored::Catalog { settings: Box::new((*settings).clone()), kinds, boards: saved, queues }
+    }
+
     fn checked(definitions: Definitions) -> Result<Self> {
         let catalog = Self::try_from(definitions)?;
         catalog.boards().try_for_each(|(board, _)| catalog.chain(board).map(drop))?;
@@ -190,22 +238,5 @@ impl Catalog {
     pub fn tidy_period(&self) -> Duration {
         let tenth = self.settings().retention.map_or(i64::MAX, |retention| retention.0 / 10);
         Duration(tenth).clamp(Duration::seconds(1), Duration::minutes(1))
-    }
-}
-
-/// Stores a definition as JSON, so that it can gain optional fields without a new format.
-pub(crate) mod as_json {
-    use serde::de::{DeserializeOwned, Error as _};
-    use serde::ser::Error as _;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<T: Serialize, S: Serializer>(value: &T, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&serde_json::to_string(value).map_err(S::Error::custom)?)
-    }
-
-    pub fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<T, D::Error> {
-        serde_json::from_str(&String::deserialize(deserializer)?).map_err(D::Error::custom)
     }
 }

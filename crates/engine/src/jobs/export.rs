@@ -6,11 +6,14 @@ use hotlist_formula::{BLOCK_ROWS, Clock};
 use hotlist_model::{Id, Kind, OwnedId, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::by_shard::ByShard;
+use crate::rank::Windows;
 use crate::shard::{Flags, Scorer, Shard, Shared, Slot};
-use crate::{Board, Catalog, Stamp, State};
+use crate::turn::Quota;
+use crate::{Board, Catalog, Items, Stamp};
 
 /// Totals read from a database. Each is added to its item's count, once.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Import {
     /// The start of the name of each table in that database.
     pub database: String,
@@ -18,10 +21,30 @@ pub struct Import {
 }
 
 /// Totals that are about to be written to a table, and so are hotlist's own when seen there.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Claim {
     pub table: String,
     pub totals: Vec<(OwnedId, Kind, i64)>,
+}
+
+/// An [`Import`] or a [`Claim`] as the log holds it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PreparedTotals {
+    /// The database, or the table.
+    pub(crate) place: Arc<str>,
+    pub(crate) rows: ByShard<(OwnedId, Kind, i64)>,
+}
+
+impl From<Import> for PreparedTotals {
+    fn from(Import { database, totals }: Import) -> Self {
+        Self { place: database.into(), rows: ByShard::new(totals) }
+    }
+}
+
+impl From<Claim> for PreparedTotals {
+    fn from(Claim { table, totals }: Claim) -> Self {
+        Self { place: table.into(), rows: ByShard::new(totals) }
+    }
 }
 
 /// What a sink writes, and where.
@@ -65,6 +88,7 @@ impl Export {
         let board = board.map(|board| catalog.board(board)).transpose()?.cloned();
         let formula =
             board.as_ref().map(|board| (&board.spec.preset, &board.spec.formula, &board.spec.params));
+        // It goes by the zone's name, so new rules for the same zone do not make a sink start afresh.
         let basis = serde_json::json!([formula, catalog.timezone(), catalog.settings().auto_create]);
         let basis = rapidhash::v3::rapidhash_v3(basis.to_string().as_bytes());
         Ok(Self { table: table.to_owned(), kinds, board, basis })
@@ -79,10 +103,9 @@ impl Export {
         Claim { table: self.table.clone(), totals }
     }
 
-    fn scores(&self, shard: &mut Shard, slots: &[Slot], clock: Clock, shared: &Shared) -> Vec<f64> {
+    fn scores(&self, shard: &Shard, slots: &[Slot], clock: Clock, shared: &Shared) -> Vec<f64> {
         let mut scores = vec![f64::NAN; slots.len()];
         if let Some(board) = self.board.as_ref().filter(|_| !slots.is_empty()) {
-            shard.prepare(board, clock, shared);
             let mut scorer = Scorer::new(&shard.items, &shard.counts, clock, shared);
             for (slots, scores) in slots.chunks(BLOCK_ROWS).zip(scores.chunks_mut(BLOCK_ROWS)) {
                 scorer.run(&board.score, slots, scores);
@@ -92,9 +115,9 @@ impl Export {
     }
 }
 
-impl State {
+impl Items {
     /// The items of one shard that have changed since `since`, or score other than in `before`,
-    /// and those in `also`.
+    /// and those in `also`. It fails if the windows that the scores need do not fit in memory.
     pub fn changes(
         &mut self,
         export: &Export,
@@ -102,10 +125,12 @@ impl State {
         (since, before): (Stamp, &Scores),
         also: &[OwnedId],
         now: Timestamp,
-    ) -> Changes {
+    ) -> Result<Changes> {
         let (stamp, now) = (self.stamp, self.reading_time(now));
+        let clock = Clock { now, midnight: self.shard(shard).1.zone.midnight(now) };
+        let mut windows = Windows::new(shard, export.board.as_ref(), clock, self.catalog.kinds());
+        windows.prepare(self, Quota::UNLIMITED)?;
         let (shard, shared) = self.shard(shard);
-        let clock = Clock { now, midnight: shared.zone.midnight(now) };
         let mut also: Vec<_> = also.iter().filter_map(|id| shard.items.find_any(id.id())).collect();
         also.sort_unstable();
         let stamped = |shard: &Shard, slot| shard.items.changed.get(slot) > since;
@@ -131,7 +156,7 @@ impl State {
             if (drifted || wanted(shard, slot)) && (score.is_some() || !export.kinds.is_empty()) {
                 let total = |&kind: &Kind| Total {
                     count: shard.counts.total(kind, slot),
-                    known: shard.known.highest(&export.table, kind, slot),
+                    known: shard.sink_totals.highest(&export.table, kind, slot),
                 };
                 items.push(Changed {
                     id: id.into(),
@@ -142,12 +167,13 @@ impl State {
         }
         // With nothing new the old stamp is as good, and then the sink has nothing to log.
         let stamp = if slots.iter().any(|&slot| stamped(shard, slot)) { stamp } else { since };
-        Changes { items, stamp, scores: Scores(scores) }
+        windows.release(self);
+        Ok(Changes { items, stamp, scores: Scores(scores) })
     }
 
     /// Whether an item has had its total of this kind, as `counts` or by an [`Import`].
-    pub fn was_given(&self, id: Id, kind: Kind) -> bool {
-        let shard = &self.shards[id.shard()];
-        shard.items.find_any(id).is_some_and(|slot| shard.known.was_given(kind, slot))
+    pub fn was_given(&mut self, id: Id, kind: Kind) -> bool {
+        let (shard, _) = self.shard(id.shard());
+        shard.items.find_any(id).is_some_and(|slot| shard.sink_totals.was_given(kind, slot))
     }
 }

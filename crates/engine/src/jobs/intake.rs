@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 /// At least this many of a source's latest message ids are remembered, and at most twice as many.
 const IDS_KEPT: usize = 500_000;
+/// A hash, in a node of a tree that is about two thirds full.
+pub(super) const ID_BYTES: usize = 14;
 
 /// A stretch of a list whose messages are numbered from its beginning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,16 +34,20 @@ pub enum Proof {
     Unseen(Vec<u64>),
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Taken {
     pub place: Place,
     /// The newer and the older hashes, shared so that a checkpoint need not copy them.
-    ids: [Arc<BTreeSet<u64>>; 2],
+    pub(super) ids: [Arc<BTreeSet<u64>>; 2],
 }
 
 impl Taken {
     pub fn has_seen(&self, id: u64) -> bool {
         self.ids.iter().any(|ids| ids.contains(&id))
+    }
+
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.ids.iter().map(|ids| ids.len() * ID_BYTES).sum()
     }
 
     pub(super) fn take(&mut self, proof: &Proof) -> Result<()> {

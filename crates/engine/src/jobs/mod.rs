@@ -6,23 +6,21 @@
 mod export;
 mod intake;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use hotlist_model::{Code, Duration, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
-pub use self::export::{Changed, Changes, Claim, Export, Import, Scores, Total};
+pub use self::export::{Changed, Changes, Claim, Export, Import, PreparedTotals, Scores, Total};
 pub use self::intake::{Place, Proof, Taken};
-use crate::State;
+use crate::stored;
 
 /// A run that has not reported for this long may be taken over.
 pub const LEASE: Duration = Duration::seconds(15);
 pub const SET_ASIDE_MAX: usize = 100;
 const RUNS_MAX: usize = 50;
 
-pub(crate) type Ledger = BTreeMap<String, Record>;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Record {
     /// When the job first appeared.
     pub origin: Timestamp,
@@ -134,7 +132,29 @@ pub struct Report {
     pub end: Option<Result<(), String>>,
 }
 
+impl Step {
+    /// About what it adds to its record.
+    pub(crate) fn heap_bytes(&self) -> usize {
+        let set_aside = |list: &[SetAside]| {
+            list.iter().map(|one| size_of::<SetAside>() + one.content.len() + one.reason.len()).sum::<usize>()
+        };
+        match self {
+            Self::Define | Self::Request { .. } => 0,
+            Self::Begin(begin) => size_of::<RunRecord>() + begin.node.len(),
+            Self::Report(report) => {
+                report.memory.as_ref().map_or(0, Vec::len) + report.set_aside.as_deref().map_or(0, set_aside)
+            }
+            Self::Take(Proof::Unseen(ids), list) => ids.len() * intake::ID_BYTES + set_aside(list),
+            Self::Take(Proof::Follows { .. }, list) => set_aside(list),
+        }
+    }
+}
+
 impl Record {
+    pub(crate) fn new(now: Timestamp) -> Self {
+        Self { origin: now, covered: now, ..Self::default() }
+    }
+
     /// The number of the latest run, or 0.
     pub fn latest(&self) -> u64 {
         self.runs.front().map_or(0, |run| run.number)
@@ -146,7 +166,7 @@ impl Record {
 
     fn begin(&mut self, begin: &Begin, now: Timestamp) -> Result<()> {
         let leased = self.running().is_some() && now < self.leased_until && !begin.seize;
-        if leased || begin.number != self.latest() + 1 {
+        if leased || Some(begin.number) != self.latest().checked_add(1) {
             return Err(Code::Conflict.error("another node is running this job"));
         }
         if let Some(cut_off) = self.runs.front_mut().filter(|run| run.status == RunStatus::Running) {
@@ -192,30 +212,82 @@ impl Record {
         run.ended_at = Some(now);
         Ok(())
     }
-}
 
-impl State {
-    /// What the log says of a job, if anything.
-    pub fn job(&self, name: &str) -> Option<&Record> {
-        self.jobs.get(name)
-    }
-
-    pub(crate) fn job_step(&mut self, name: &str, step: &Step) -> Result<()> {
-        let now = self.stamp.time();
-        let new = || Record { origin: now, covered: now, ..Record::default() };
-        let record = self.jobs.entry(name.to_owned()).or_insert_with(new);
+    pub(crate) fn step(&mut self, step: &Step, now: Timestamp) -> Result<()> {
         match step {
             Step::Define => {}
-            Step::Request { afresh } => record.requested = record.requested.max(Some(*afresh)),
-            Step::Begin(begin) => record.begin(begin, now)?,
-            Step::Report(report) => record.report(report, now)?,
+            Step::Request { afresh } => self.requested = self.requested.max(Some(*afresh)),
+            Step::Begin(begin) => self.begin(begin, now)?,
+            Step::Report(report) => self.report(report, now)?,
             Step::Take(proof, set_aside) => {
-                record.taken.take(proof)?;
-                record.last_success = Some(now);
-                record.set_aside.extend_from_slice(set_aside);
-                record.set_aside.drain(..record.set_aside.len().saturating_sub(SET_ASIDE_MAX));
+                self.taken.take(proof)?;
+                self.last_success = Some(now);
+                self.set_aside.extend_from_slice(set_aside);
+                self.set_aside.drain(..self.set_aside.len().saturating_sub(SET_ASIDE_MAX));
             }
         }
         Ok(())
+    }
+}
+
+impl From<&Record> for stored::Job {
+    fn from(record: &Record) -> Self {
+        let Record {
+            origin,
+            covered,
+            subject,
+            memory,
+            requested,
+            leased_until,
+            failures,
+            last_success,
+            runs,
+            set_aside,
+            taken,
+        } = record.clone();
+        let run = |RunRecord { number, trigger, node, status, started_at, ended_at, error, rows }| {
+            let rows = [rows.written, rows.missing, rows.set_aside];
+            stored::JobRun { number, trigger, node, status, started_at, ended_at, error, rows }
+        };
+        Self {
+            origin,
+            covered,
+            subject,
+            memory,
+            requested,
+            leased_until,
+            failures,
+            last_success,
+            runs: runs.into_iter().map(run).collect(),
+            set_aside: set_aside.into_iter().map(|one| (one.at, one.content, one.reason)).collect(),
+            place: taken.place,
+            taken_ids: taken.ids,
+        }
+    }
+}
+
+impl From<stored::Job> for Record {
+    fn from(job: stored::Job) -> Self {
+        let run = |stored::JobRun { number, trigger, node, status, started_at, ended_at, error, rows }| {
+            let rows = Tally { written: rows[0], missing: rows[1], set_aside: rows[2] };
+            RunRecord { number, trigger, node, status, started_at, ended_at, error, rows }
+        };
+        Self {
+            origin: job.origin,
+            covered: job.covered,
+            subject: job.subject,
+            memory: job.memory,
+            requested: job.requested,
+            leased_until: job.leased_until,
+            failures: job.failures,
+            last_success: job.last_success,
+            runs: job.runs.into_iter().map(run).collect(),
+            set_aside: job
+                .set_aside
+                .into_iter()
+                .map(|(at, content, reason)| SetAside { at, content, reason })
+                .collect(),
+            taken: Taken { place: job.place, ids: job.taken_ids },
+        }
     }
 }

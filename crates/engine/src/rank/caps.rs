@@ -1,24 +1,27 @@
-//! `max_per_author` and `max_per_channel`.
+//! `max_per_author` and `max_per_channel`: finding enough of a list to spread it out.
+//!
+//! There is no telling how far down the items that keep to the caps are. So the best members are
+//! sorted and spread out (`spread.rs`), and if a run cannot be filled from them, eight times as many
+//! are taken. All rounds together cost little more than the last.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::num::NonZeroU32;
+use std::ops::Range;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use hotlist_model::limits::CAP_RUN;
 
 use super::Selection;
-use super::order::{Place, Pool};
+use super::meter::{Meter, Metered};
+use super::pool::{Pool, SortKey};
+use super::spread::{Groups, Spread};
 use crate::Board;
-use crate::names::Label;
-use crate::shard::Slot;
+
+/// What one sorted member takes at most: its key, its group, its place in a heap, and the result.
+const BYTES_PER_MEMBER: usize = 80;
 
 /// The most places in one run for one author, and for one channel.
 #[derive(Clone, Copy)]
-pub struct Caps([Option<NonZeroU32>; 2]);
-
-/// An item's author and first channel, each 0 if it has none or has no cap.
-type Group = [Label; 2];
+pub struct Caps(pub [Option<NonZeroU32>; 2]);
 
 impl Caps {
     /// A cap is left out where every item would share it.
@@ -31,78 +34,51 @@ impl Caps {
         self.0.iter().any(Option::is_some)
     }
 
-    /// The first `count` places of `pool`, spread out.
-    pub fn arrange<'a>(self, pool: &Pool<'a>, count: usize) -> Vec<Place<'a>> {
-        if !self.any() {
-            return pool.best(count, |_, _| true);
-        }
-        // There is no telling how far down the items that keep to the caps are, so look ever deeper.
-        // Only the best `count` of a group can matter: once those are known, it is left out.
-        let (mut full, mut of_full_groups) = (HashSet::<Group>::new(), Vec::new());
-        let mut depth = count.saturating_add(CAP_RUN).saturating_mul(2);
+    /// The members at `places` once `pool` is spread out.
+    pub fn select(self, pool: &Pool, places: Range<usize>, meter: &mut Meter) -> Metered<Vec<SortKey>> {
+        let (keys, order) = self.arrange(pool, places.end, places.end, None, meter)?;
+        Ok(order[places.start..].iter().map(|&index| keys[index as usize]).collect())
+    }
+
+    /// How many members come before `key` once `pool` is spread out.
+    pub fn count_before(self, pool: &Pool, key: SortKey, meter: &mut Meter) -> Metered<usize> {
+        let better = pool.count_better(&key, meter)?;
+        Ok(self.arrange(pool, better + 1, usize::MAX, Some(key), meter)?.1.len() - 1)
+    }
+
+    /// Spreads out `pool` as far as `count` places, or as far as the member `last`. That takes `depth`
+    /// members at least. It gives the members that it has sorted, and for each place an index into them.
+    fn arrange(
+        self,
+        pool: &Pool,
+        depth: usize,
+        count: usize,
+        last: Option<SortKey>,
+        meter: &mut Meter,
+    ) -> Metered<(Vec<SortKey>, Vec<u32>)> {
+        // Only the best `count` of a group can matter. Once those are known the group is full, and
+        // deeper rounds leave it out. So a first page does not sort a flood.
+        let (mut full, mut of_full_groups) = (HashSet::new(), Vec::new());
+        let (len, mut depth) = (pool.len(), depth.saturating_add(CAP_RUN).saturating_mul(2));
         loop {
-            let mut best = pool.best(depth, |shard, slot| !full.contains(&self.group(pool, shard, slot)));
-            let all = best.len() < depth;
-            best.append(&mut of_full_groups);
-            best.sort_by(Place::order);
-            // Pinned items are in no group: they are never moved, and use up nobody's share.
-            let group =
-                |place: &Place| if place.pinned { [0; 2] } else { self.group(pool, place.shard, place.slot) };
-            let groups: Vec<_> = best.iter().map(group).collect();
-            if let Some(order) = self.spread(&groups, count, all) {
-                return order.into_iter().map(|index| best[index]).collect();
+            meter.reserve((depth + of_full_groups.len()).min(len) * BYTES_PER_MEMBER)?;
+            let mut keys =
+                pool.best(depth.min(len), |key| full.is_empty() || !full.contains(&pool.labels(key)), meter)?;
+            let is_whole = keys.len() < depth;
+            if !of_full_groups.is_empty() {
+                keys.reserve_exact(of_full_groups.len());
+                keys.extend(of_full_groups);
+                pool.sort_first(&mut keys, usize::MAX, meter)?;
             }
-            let mut sizes = HashMap::<_, usize>::new();
-            groups.iter().for_each(|&group| *sizes.entry(group).or_default() += 1);
-            full = sizes.into_iter().filter(|&(_, size)| size >= count).map(|(group, _)| group).collect();
-            of_full_groups =
-                best.into_iter().filter(|place| !place.pinned && full.contains(&group(place))).collect();
-            depth = depth.saturating_mul(8);
-        }
-    }
-
-    fn group(self, pool: &Pool, shard: usize, slot: Slot) -> Group {
-        let items = &pool.shards[shard].items;
-        let labels = [items.authors.get(slot), items.first_channels.get(slot)];
-        [0, 1].map(|cap| if self.0[cap].is_some() { labels[cap] } else { 0 })
-    }
-
-    /// Orders the first `count` of some items, given the group of each, best first. If they are not
-    /// `all` of the list and a run cannot be filled from them, there is no answer yet.
-    fn spread(self, groups: &[Group], count: usize, all: bool) -> Option<Vec<usize>> {
-        // Only the best remaining item of each group competes, so a flood is passed over in one step.
-        let (mut firsts, mut next_in_group) = (HashMap::new(), vec![None; groups.len()]);
-        for (index, group) in groups.iter().enumerate().rev() {
-            next_in_group[index] = firsts.insert(group, index).map(Reverse);
-        }
-        let mut waiting: BinaryHeap<_> = firsts.into_values().map(Reverse).collect();
-
-        let (mut order, count) = (Vec::new(), count.min(groups.len()));
-        while order.len() < count {
-            let run_end = count.min(order.len() + CAP_RUN);
-            let (mut used, mut over_cap) = (HashMap::<_, u32>::new(), BinaryHeap::new());
-            while order.len() < run_end {
-                let Some(Reverse(index)) = waiting.pop() else {
-                    let Reverse(index) = over_cap.pop().filter(|_| all)?;
-                    order.push(index);
-                    over_cap.extend(next_in_group[index]);
-                    continue;
-                };
-                let shares =
-                    [0, 1].map(|cap| (cap, groups[index][cap])).into_iter().filter(|&(_, label)| label != 0);
-                if shares
-                    .clone()
-                    .any(|share| used.get(&share).copied() >= self.0[share.0].map(NonZeroU32::get))
-                {
-                    over_cap.push(Reverse(index));
-                    continue;
-                }
-                shares.for_each(|share| *used.entry(share).or_default() += 1);
-                order.push(index);
-                waiting.extend(next_in_group[index]);
+            let groups = Groups::new(keys.iter().map(|key| pool.labels(key)).collect(), meter)?;
+            let last = last.and_then(|last| keys.iter().position(|key| *key == last));
+            if let Some(order) = Spread::new(self, &groups, is_whole).first(count, last, meter)? {
+                return Ok((keys, order));
             }
-            waiting.append(&mut over_cap);
+            full = groups.with_at_least(count).filter(|&labels| labels != [0; 2]).collect();
+            keys.retain(|key| full.contains(&pool.labels(key)));
+            keys.shrink_to_fit();
+            (of_full_groups, depth) = (keys, depth * 8);
         }
-        Some(order)
     }
 }

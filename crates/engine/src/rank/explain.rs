@@ -1,13 +1,16 @@
 //! Why an item is where it is, or is not listed at all.
 
-use hotlist_formula::{Term, is_true};
-use hotlist_model::{Id, Result, Timestamp};
+use std::sync::Arc;
+
+use hotlist_formula::{Clock, Term, is_true};
+use hotlist_model::{OwnedId, Result, Timestamp};
 use serde::Serialize;
 
-use super::Selection;
-use super::list::List;
+use super::chain::{ChainRead, Found, Goal};
+use super::{Selection, Windows};
 use crate::shard::{Flags, Scorer, Shard, Shared, Slot};
-use crate::{Board, State};
+use crate::turn::Quota;
+use crate::{Board, Items, Turn};
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Explanation {
@@ -26,56 +29,113 @@ pub struct Explanation {
     pub as_of: Timestamp,
 }
 
-impl State {
+impl Items {
     pub fn explain(
         &mut self,
         board: &str,
-        id: Id,
+        id: OwnedId,
         selection: &Selection,
         now: Timestamp,
-    ) -> Result<Explanation> {
-        let chain = self.clocked_chain(&self.catalog.board(board)?.clone(), true, now)?;
-        let (board, clock) = (&*chain[0].0, chain[0].1);
-        self.shard(id.shard());
-        let (shards, shared, counted_until) = self.shards_as_of(now - super::leeway(board));
-        let as_of = clock.now.min(counted_until);
-        let unlisted = |reason: &str| Explanation {
-            listed: false,
-            rank: None,
-            score: None,
-            board: board.name.clone(),
-            terms: Vec::new(),
-            reason: Some(reason.to_owned()),
-            as_of,
-        };
-        let shard = &mut shards[id.shard()];
-        let Some(slot) = shard.items.find(id, shared.catalog.settings()) else {
-            return Ok(unlisted(match shard.items.find_any(id).map(|slot| shard.items.flags.get(slot)) {
+    ) -> Result<Turn<Explanation>> {
+        let (board, selection) = (self.catalog.board(board)?.clone(), selection.clone());
+        let tasks = self.all_but_events_from(now - super::leeway(&board)).and_item(id.id(), self);
+        self.when_done(tasks, move |items| items.find_rank(board, id, selection, now))
+    }
+
+    fn find_rank(
+        &mut self,
+        board: Arc<Board>,
+        id: OwnedId,
+        selection: Selection,
+        now: Timestamp,
+    ) -> Result<Turn<Explanation>> {
+        let chain = self.clocked_chain(&board, true, now)?;
+        let (clock, done_until) = (chain[0].1, self.done_until());
+        let ((shards, shared), as_of) = (self.shards(), clock.now.min(done_until));
+        let mut subject = Subject { id, selection, board, clock, as_of, rank: None };
+        if let Err(reason) = subject.slot(&shards[subject.id.id().shard()], &shared) {
+            return Ok(Turn::Done(subject.missing(reason)));
+        }
+        let read =
+            ChainRead::new(self, chain, subject.selection.clone(), None, Goal::Item(subject.id.clone()));
+        read.run(self, move |items, Found { mut places, total }| {
+            if let Some(place) = places.pop() {
+                (subject.board, subject.rank) = (place.board, Some(total));
+            }
+            let windows =
+                Windows::new(subject.id.id().shard(), Some(&subject.board), clock, items.catalog.kinds());
+            subject.finish(windows, items)
+        })
+    }
+}
+
+/// The item that is being explained, and what is known of it so far.
+struct Subject {
+    id: OwnedId,
+    selection: Selection,
+    /// The board that lists it, or else the one that was asked for.
+    board: Arc<Board>,
+    clock: Clock,
+    as_of: Timestamp,
+    rank: Option<usize>,
+}
+
+impl Subject {
+    /// The item's slot, or why it has none.
+    fn slot(&self, shard: &Shard, shared: &Shared) -> Result<Slot, &'static str> {
+        let (items, id) = (&shard.items, self.id.id());
+        items.find(id, shared.catalog.settings()).ok_or_else(|| {
+            match items.find_any(id).map(|slot| items.flags.get(slot)) {
                 Some(flags) if flags.has(Flags::DELETED) => "the item was deleted",
                 Some(_) => "the item has not been sent, though it has events",
                 None => "the item has not been sent",
-            }));
-        };
-        shard.prepare(board, clock, &shared);
+            }
+        })
+    }
 
-        let list = List::new(shards, &shared, &chain, selection, None);
-        let (shard, found) = (&list.shards[id.shard()], list.find(id.shard(), slot));
-        let board = found.map_or(board, |(_, place)| place.board);
-        let mut scorer = Scorer::new(&shard.items, &shard.counts, clock, &shared);
+    fn missing(&self, reason: &str) -> Explanation {
+        Explanation {
+            listed: false,
+            rank: None,
+            score: None,
+            board: self.board.name.clone(),
+            terms: Vec::new(),
+            reason: Some(reason.to_owned()),
+            as_of: self.as_of,
+        }
+    }
+
+    /// Works out the terms of the score, once the windows that they read are there.
+    fn finish(self, mut windows: Windows, items: &mut Items) -> Result<Turn<Explanation>> {
+        if !windows.prepare(items, Quota::new(items.ranking.thresholds.turn_work))? {
+            return Turn::again(|items| self.finish(windows, items));
+        }
+        let (shards, shared) = items.shards();
+        let shard = &shards[self.id.id().shard()];
+        let explanation = match self.slot(shard, &shared) {
+            Ok(slot) => self.describe(shard, slot, &shared),
+            Err(reason) => self.missing(reason),
+        };
+        windows.release(items);
+        Ok(Turn::Done(explanation))
+    }
+
+    fn describe(&self, shard: &Shard, slot: Slot, shared: &Shared) -> Explanation {
+        let Self { selection, board, clock, .. } = self;
+        let mut scorer = Scorer::new(&shard.items, &shard.counts, *clock, shared);
         let score = Some(scorer.value(&board.score, slot)).filter(|score| score.is_finite());
-        let reason = found.is_none().then(|| {
-            let cause = item_reason(shard, slot, selection, clock.now, &shared);
-            cause.unwrap_or_else(|| board_reason(board, slot, score, &mut scorer))
-        });
-        Ok(Explanation {
-            listed: found.is_some(),
-            rank: found.map(|(before, _)| before + 1),
+        // The item may have been hidden since it was ranked.
+        let cause = item_reason(shard, slot, selection, clock.now, shared);
+        let rank = self.rank.filter(|_| cause.is_none());
+        Explanation {
+            listed: rank.is_some(),
+            rank,
             score,
             board: board.name.clone(),
             terms: scorer.explain(&board.score, slot),
-            reason,
-            as_of,
-        })
+            reason: cause.or_else(|| rank.is_none().then(|| board_reason(board, slot, score, &mut scorer))),
+            as_of: self.as_of,
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Which items of a shard are on a list.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use fixedbitset::{Block, FixedBitSet};
 use hotlist_formula::Clock;
@@ -9,8 +8,10 @@ use hotlist_model::{Duration, OwnedId, Pinned, Timestamp};
 
 use super::Selection;
 use crate::Board;
+use crate::copy_on_write::CopyOnWrite;
 use crate::names::{Label, Labels};
-use crate::shard::{Scorer, Shard, Shared, Slot};
+use crate::shard::{ScoreColumn, Scorer, Shard, Shared, Slot};
+use crate::turn::Quota;
 
 /// A [`Selection`] in the numbers that shards use. A name that no item has gets no number.
 pub struct Filter<'a> {
@@ -36,20 +37,21 @@ impl<'a> Filter<'a> {
     }
 
     /// The slots of `shard` that are selected, unless there plainly are none.
-    pub fn slots(&self, shard: &mut Shard) -> Option<FixedBitSet> {
+    pub fn slots(&self, shard: &mut Shard, now: Timestamp, quota: &mut Quota) -> Option<FixedBitSet> {
         let mut slots = match self.selection.author {
-            Some(_) => shard.by_authors(&self.authors)?,
-            None if !self.selection.channels.is_empty() => shard.in_channels(&self.channels)?,
+            Some(_) => shard.by_authors(&self.authors, now, quota)?,
+            None if !self.selection.channels.is_empty() => shard.in_channels(&self.channels, now, quota)?,
             None => shard.all_slots(),
         };
         if self.selection.author.is_some() && !self.selection.channels.is_empty() {
-            slots.intersect_with(&shard.in_channels(&self.channels)?);
+            slots.intersect_with(&shard.in_channels(&self.channels, now, quota)?);
         }
         if !self.excluded.is_empty() {
-            shard.by_authors(&self.excluded).inspect(|excluded| slots.difference_with(excluded));
+            shard.by_authors(&self.excluded, now, quota).inspect(|excluded| slots.difference_with(excluded));
         }
         if !(self.published.contains(&Timestamp::MIN) && self.published.contains(&shard.items.published_max))
         {
+            quota.spend(slots.count_ones(..));
             let times = shard.items.published.written().chunks(Block::BITS as usize);
             for (word, times) in slots.as_mut_slice().iter_mut().zip(times).filter(|(word, _)| **word != 0) {
                 *word &= times
@@ -69,24 +71,26 @@ impl<'a> Filter<'a> {
 }
 
 /// The items of one shard that are on one board's list.
-#[derive(Default)]
+#[derive(Clone)]
 pub struct Members {
     /// With their scores, which they have even if `where` is false.
     pub pinned: Vec<(Slot, f64)>,
-    /// The rest. The shard's cache has their scores.
+    /// The rest.
     pub slots: FixedBitSet,
+    /// The scores of the rest.
+    pub scores: CopyOnWrite<ScoreColumn>,
 }
 
 impl Members {
-    pub fn find(
-        shard: &mut Shard,
+    /// The members among `selected`, given the slots that the board lists and their scores.
+    pub fn new(
+        (mut slots, scores): (FixedBitSet, CopyOnWrite<ScoreColumn>),
+        shard: &Shard,
         selected: &FixedBitSet,
         filter: &Filter,
-        board: &Arc<Board>,
-        clock: Clock,
+        (board, clock): (&Board, Clock),
         shared: &Shared,
     ) -> Self {
-        let mut slots = shard.rescore(board, selected, clock, shared).listed.clone();
         slots.intersect_with(selected);
         let mut pinned = Vec::new();
         if board.spec.pins && filter.selection.author.is_none() {
@@ -103,17 +107,20 @@ impl Members {
                 }
             }
         }
-        Self { pinned, slots }
+        Self { pinned, slots, scores }
     }
 
     pub fn len(&self) -> usize {
         self.pinned.len() + self.slots.count_ones(..)
     }
 
-    /// Takes out the slots in `taken`, and then adds the rest to it.
-    pub fn claim(&mut self, taken: &mut FixedBitSet) {
+    /// Takes out the slots in `taken`.
+    pub fn exclude(&mut self, taken: &FixedBitSet) {
         self.slots.difference_with(taken);
         self.pinned.retain(|&(slot, _)| !taken.contains(slot as usize));
+    }
+
+    pub fn add_to(&self, taken: &mut FixedBitSet) {
         taken.union_with(&self.slots);
         self.pinned.iter().for_each(|&(slot, _)| taken.grow_and_insert(slot as usize));
     }

@@ -1,14 +1,15 @@
 //! Where votes are kept: one mark for each slot and actor.
 
-use hotlist_model::{IdHasher, Kind, Table, Timestamp, packed};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use hotlist_model::{IdHasher, Kind, Table, Timestamp};
 
 use super::Slot;
 use crate::Statistics;
 use crate::column::grown;
+use crate::digest::{ShardDigest, mix};
+use crate::stored::{self, Packed};
 
 /// The slots are cut into pages, so that a mark needs only the low bits of its slot.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Ballot {
     pages: Vec<Page>,
     pub written_at: Timestamp,
@@ -48,25 +49,54 @@ impl Ballot {
         }
     }
 
-    /// Each mark with its slot, in no set order. A change must leave its slot and actor as they are.
-    pub fn marks_mut(&mut self) -> impl Iterator<Item = (Slot, &mut Mark)> {
-        self.pages.iter_mut().enumerate().flat_map(|(index, page)| {
-            page.parts.iter_mut().flat_map(Table::iter_mut).map(move |mark| (mark.slot(index), mark))
+    /// Its hash tables, each with the number of its page. A change must leave a mark's slot and actor as they are.
+    pub fn tables_mut(&mut self) -> impl Iterator<Item = (usize, &mut Table<Mark>)> {
+        let pages = self.pages.iter_mut().enumerate();
+        pages.flat_map(|(index, page)| page.parts.iter_mut().map(move |table| (index, table)))
+    }
+
+    /// Each mark with its slot, in no set order.
+    fn marks(&self) -> impl Iterator<Item = (Slot, &Mark)> {
+        self.pages.iter().enumerate().flat_map(|(index, page)| {
+            page.parts.iter().flat_map(Table::iter).map(move |mark| (mark.slot(index), mark))
         })
     }
 
+    pub fn len(&self) -> usize {
+        self.pages.iter().flat_map(|page| &page.parts).map(Table::len).sum()
+    }
+
     pub fn renumber(&mut self, moves: &[Option<Slot>]) {
-        let mut old = Self { pages: std::mem::take(&mut self.pages), ..*self };
-        for (slot, mark) in old.marks_mut().filter_map(|(slot, mark)| Some((moves[slot as usize]?, mark))) {
+        let old = Self { pages: std::mem::take(&mut self.pages), ..*self };
+        for (slot, mark) in old.marks().filter_map(|(slot, mark)| Some((moves[slot as usize]?, mark))) {
             self.find_or_insert(slot, mark.moved_to(slot), self.written_at);
         }
     }
 
-    /// A sum for each page, which does not depend on the order of its tables.
-    pub fn digest(&self) -> impl Iterator<Item = u64> {
-        let add =
-            |sum: u64, mark: &Mark| sum.wrapping_add((mark.actor | 1).wrapping_mul(mark.bits ^ mark.actor));
-        self.pages.iter().map(move |page| page.parts.iter().flat_map(Table::iter).fold(0, add))
+    pub fn digest(&self, field: u64, digest: &mut ShardDigest) {
+        self.marks().for_each(|(slot, mark)| digest.add(field, slot, mix(mark.actor, mark.moved_to(0).bits)));
+    }
+
+    pub fn to_stored(&self) -> Vec<stored::Marks> {
+        let page = |page: &Page| {
+            let marks = page.parts.iter().map(Table::len).sum();
+            let mut columns = (Vec::with_capacity(marks), Vec::with_capacity(marks));
+            for part in &page.parts {
+                columns.extend(part.to_vec().iter().map(|mark| (mark.actor, mark.bits)));
+            }
+            stored::Marks { actors: Packed(columns.0), bits: Packed(columns.1) }
+        };
+        self.pages.iter().map(page).collect()
+    }
+
+    /// Gives `None` unless the marks are sound, for a shard of `slots` slots.
+    pub fn from_stored(pages: Vec<stored::Marks>, written_at: Timestamp, slots: usize) -> Option<Self> {
+        let page = |(index, stored::Marks { actors, bits })| {
+            let marks = actors.0.iter().zip(&bits.0).map(|(&actor, &bits)| Mark { actor, bits });
+            let is_sound = |mark: Mark| mark.bits & Mark::PRESENT != 0 && (mark.slot(index) as usize) < slots;
+            (actors.0.len() == bits.0.len() && marks.clone().all(is_sound)).then(|| Page::holding(marks))
+        };
+        Some(Self { pages: pages.into_iter().enumerate().map(page).collect::<Option<_>>()?, written_at })
     }
 
     pub fn measure(&self, into: &mut Statistics) {
@@ -140,27 +170,6 @@ impl Page {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct StoredPage(#[serde(with = "packed")] Vec<u64>, #[serde(with = "packed")] Vec<u64>);
-
-impl Serialize for Page {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let marks = self.parts.iter().map(Table::len).sum();
-        let mut columns = (Vec::with_capacity(marks), Vec::with_capacity(marks));
-        self.parts
-            .iter()
-            .for_each(|part| columns.extend(part.to_vec().iter().map(|mark| (mark.actor, mark.bits))));
-        StoredPage(columns.0, columns.1).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Page {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let StoredPage(actors, bits) = StoredPage::deserialize(deserializer)?;
-        Ok(Self::holding(actors.into_iter().zip(bits).map(|(actor, bits)| Mark { actor, bits })))
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 struct Key {
     actor: u64,
@@ -206,7 +215,7 @@ impl Mark {
         Key { actor: self.actor, slot_in_page: self.bits & Self::SLOT }
     }
 
-    fn slot(&self, page: usize) -> Slot {
+    pub fn slot(&self, page: usize) -> Slot {
         (page as Slot) << PAGE_BITS | (self.bits & Self::SLOT) as Slot
     }
 
@@ -237,12 +246,9 @@ mod tests {
         let (mut ballot, actors) = (Ballot::default(), 0..UNCUT_MARKS_MAX as u64 + 9000);
         let mark = |actor| Mark::new(7, actor, Timestamp(actor as i64), Kind::LIKE);
         assert!(actors.clone().all(|actor| ballot.find_or_insert(7, mark(actor), Timestamp(0)).is_none()));
-        let stored: Ballot = postcard::from_bytes(&postcard::to_stdvec(&ballot).unwrap()).unwrap();
-        for mut ballot in [ballot, stored] {
-            assert_eq!(
-                (ballot.pages[0].parts.len(), ballot.marks_mut().count()),
-                (PARTS, actors.end as usize)
-            );
+        let stored = Ballot::from_stored(ballot.to_stored(), Timestamp(0), 8).unwrap();
+        for ballot in [ballot, stored] {
+            assert_eq!((ballot.pages[0].parts.len(), ballot.marks().count()), (PARTS, actors.end as usize));
             assert!(
                 actors
                     .clone()

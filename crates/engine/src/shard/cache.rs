@@ -1,43 +1,62 @@
-//! What a shard keeps only to answer lists quickly. It is built on demand, and never stored.
+//! What a shard keeps only to answer lists quickly: the scores of boards, and postings. It is built
+//! on demand, never stored, and may be dropped between any two turns (`eviction.rs`).
 
-use std::cmp::Reverse;
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, OnceLock};
 
 use fixedbitset::{Block, FixedBitSet};
-use hotlist_formula::{Clock, Input, Span};
-use hotlist_model::{Duration, Timestamp, warm};
+use hotlist_formula::Clock;
+use hotlist_model::{Duration, Timestamp};
 
-use super::items::Items;
-use super::scores::Scores;
-use super::{Scorer, Shard, Shared, Slot};
+use super::postings::Postings;
+use super::scores::{BoardScores, ScoreColumn};
+use super::{Needs, Scorer, Shard, Shared, Slot};
 use crate::Board;
-use crate::names::Label;
+use crate::copy_on_write::CopyOnWrite;
+use crate::turn::Quota;
 
 /// Scores and views that nobody has read for this long are dropped.
 pub const UNREAD_LIFE: Duration = Duration::minutes(5);
-/// Room is set aside for the scores of this many boards.
-pub const DEFAULT_BOARDS: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Cache {
-    scores: Vec<Scores>,
-    by_channel: Postings,
-    by_author: Postings,
+    pub(super) scores: Vec<BoardScores>,
+    /// The size of all score columns of this shard, with those that only a list still holds.
+    pub(super) score_bytes: Arc<AtomicUsize>,
+    pub(super) by_channel: Postings,
+    pub(super) by_author: Postings,
+    pub numbering: Arc<Numbering>,
+}
+
+/// One assignment of slots to a shard's items, which lasts from one sweep to the next. A read that
+/// keeps slots between turns keeps this with them, and can then translate them after a sweep.
+#[derive(Debug, Default)]
+pub struct Numbering {
+    /// Set by the sweep that ends it: the old slot of each new slot, and the numbering that follows.
+    pub next: OnceLock<(Vec<Slot>, Arc<Numbering>)>,
+}
+
+/// How far a read has come in a shard that is too much work for one turn.
+#[derive(Default)]
+pub struct Progress {
+    windows: usize,
+    /// The read's own copy. Other readers may move the clock of the cached scores, or evict them.
+    scores: Option<BoardScores>,
+}
+
+impl Progress {
+    pub fn holds_scores(&self) -> bool {
+        self.scores.is_some()
+    }
 }
 
 impl Cache {
     pub fn item_changed(&mut self, slot: Slot, relabelled: bool) {
         self.scores.iter_mut().for_each(|scores| scores.outdate(slot));
-        for postings in [&mut self.by_channel, &mut self.by_author] {
-            if relabelled && slot < postings.covered {
-                *postings = Postings::default();
-            }
+        if relabelled {
+            self.by_channel.relabel(slot);
+            self.by_author.relabel(slot);
         }
-    }
-
-    /// The scores of a board, if they are kept.
-    pub fn scores(&self, board: &Arc<Board>) -> Option<&Scores> {
-        self.scores.iter().find(|scores| Arc::ptr_eq(&scores.board, board))
     }
 
     pub fn forget_scores(&mut self) {
@@ -48,122 +67,69 @@ impl Cache {
         self.scores.retain(|scores| !Arc::ptr_eq(&scores.board, board));
     }
 
-    pub fn scored_boards(&self) -> usize {
-        self.scores.len()
-    }
-
     pub fn drop_unread_scores(&mut self, now: Timestamp) {
         self.scores.retain(|scores| now - scores.now < UNREAD_LIFE);
     }
 
-    pub fn memory_bytes(&self) -> usize {
-        let postings = size_of_val(&*self.by_channel.pairs) + size_of_val(&*self.by_author.pairs);
-        postings
-            + self
-                .scores
-                .iter()
-                .map(|scores| size_of_val(&*scores.values) + size_of_val(&*scores.bounds))
-                .sum::<usize>()
+    /// Starts afresh after a sweep that has kept only the slots in `kept`.
+    pub fn renumber(&mut self, kept: Vec<Slot>) {
+        let old = std::mem::replace(self, Self { score_bytes: self.score_bytes.clone(), ..Self::default() });
+        old.numbering.next.get_or_init(|| (kept, self.numbering.clone()));
     }
 }
 
 impl Shard {
-    /// Keeps the scores of the `boards` that were read last, and windows of no greater size.
-    pub fn shed(&mut self, boards: usize) {
-        let scores = &mut self.cache.scores;
-        if scores.len() > boards {
-            scores.sort_by_key(|scores| Reverse(scores.now));
-            scores.truncate(boards);
-        }
-        self.counts.history.shed_views(boards.saturating_mul(self.items.len() * size_of::<f64>()));
-    }
-
     pub fn all_slots(&self) -> FixedBitSet {
         FixedBitSet::with_capacity_and_blocks(self.items.len(), std::iter::repeat(Block::MAX))
     }
 
-    /// The slots that are in any of `channels`, if there are any.
-    pub fn in_channels(&mut self, channels: &[Label]) -> Option<FixedBitSet> {
-        self.cache.by_channel.slots(channels, &self.items, |slot| self.items.channels(slot))
-    }
-
-    /// The slots that are by any of `authors`, if there are any.
-    pub fn by_authors(&mut self, authors: &[Label]) -> Option<FixedBitSet> {
-        self.cache.by_author.slots(authors, &self.items, |slot| [self.items.authors.get(slot)].into_iter())
-    }
-
-    /// Readies the windows and decays that `board` reads.
-    pub fn prepare(&mut self, board: &Board, clock: Clock, shared: &Shared) {
-        for input in board.inputs() {
-            if let &Input::Count(counted, span) = input
-                && span != Span::Lifetime
-            {
-                shared.kinds(counted).for_each(|kind| self.counts.history.prepare(kind, span, clock));
+    /// Builds the windows in `needs`, as far as `quota` goes, and says whether all are ready.
+    pub fn prepare(
+        &mut self,
+        needs: &Needs,
+        clock: Clock,
+        progress: &mut Progress,
+        quota: &mut Quota,
+    ) -> bool {
+        let (earlier, rest) = needs.windows.split_at(progress.windows.min(needs.windows.len()));
+        for (nth, &(kind, span)) in rest.iter().enumerate() {
+            if nth > 0 && quota.is_spent() {
+                return false;
             }
+            self.counts.history.prepare(kind, span, clock, quota);
+            progress.windows += 1;
         }
+        // Those of earlier turns are seldom evicted. Building them again at once makes sure of an end.
+        earlier.iter().for_each(|&(kind, span)| self.counts.history.prepare(kind, span, clock, quota));
+        true
     }
 
-    /// Brings the scores of `board` up to date, at least for the slots in `wanted`.
+    /// Brings the scores of `board` up to date for the slots in `wanted`, as far as `quota` goes. Once
+    /// they are, it gives the listed slots and the scores. The windows must be [ready](Self::prepare).
     pub fn rescore(
         &mut self,
-        board: &Arc<Board>,
+        (board, clock): (&Arc<Board>, Clock),
         wanted: &FixedBitSet,
-        clock: Clock,
         shared: &Shared,
-    ) -> &Scores {
-        self.prepare(board, clock, shared);
-        let all = &mut self.cache.scores;
+        progress: &mut Progress,
+        quota: &mut Quota,
+    ) -> Option<(FixedBitSet, CopyOnWrite<ScoreColumn>)> {
+        let Cache { scores: all, score_bytes, .. } = &mut self.cache;
         self.counts
             .drain_dirty(|kind, dirty| all.iter_mut().for_each(|scores| scores.outdate_counts(kind, dirty)));
+        let mut scorer = Scorer::new(&self.items, &self.counts, clock, shared);
+        if let Some(own) = &mut progress.scores {
+            return own.update(wanted, &mut scorer, quota).then(|| (own.listed.clone(), own.column.clone()));
+        }
         let index = all.iter().position(|scores| Arc::ptr_eq(&scores.board, board)).unwrap_or_else(|| {
-            all.push(Scores::new(board.clone()));
+            all.push(BoardScores::new(board.clone(), score_bytes.clone()));
             all.len() - 1
         });
-        all[index].update(wanted, &mut Scorer::new(&self.items, &self.counts, clock, shared));
-        &all[index]
-    }
-}
-
-/// With a label for every so many pairs, reading them all costs less than searching them cold.
-const PAIRS_PER_LABEL_TO_WARM: usize = 1000;
-
-/// The slots of each channel, or of each author.
-#[derive(Debug, Default)]
-struct Postings {
-    /// Sorted.
-    pairs: Vec<(Label, Slot)>,
-    /// The slots from here on are newer than the pairs.
-    covered: Slot,
-}
-
-impl Postings {
-    fn slots<I: Iterator<Item = Label>>(
-        &mut self,
-        labels: &[Label],
-        items: &Items,
-        of: impl Fn(Slot) -> I,
-    ) -> Option<FixedBitSet> {
-        let new = self.covered..items.slots().end;
-        if !new.is_empty() {
-            self.covered = new.end;
-            self.pairs.extend(new.flat_map(|slot| of(slot).map(move |label| (label, slot))));
-            // The stable sort merges a short new run into the sorted rest in linear time.
-            self.pairs.sort();
+        if all[index].update(wanted, &mut scorer, quota) {
+            return Some((all[index].listed.clone(), all[index].column.clone()));
         }
-        if labels.len() * PAIRS_PER_LABEL_TO_WARM > self.pairs.len() {
-            warm(&self.pairs);
-        }
-        let mut slots = None;
-        for &label in labels {
-            let pairs = &self.pairs[self.pairs.partition_point(|pair| pair.0 < label)..];
-            if pairs.first().is_some_and(|pair| pair.0 == label) {
-                let words =
-                    slots.get_or_insert_with(|| FixedBitSet::with_capacity(items.len())).as_mut_slice();
-                for &(_, slot) in pairs.iter().take_while(|pair| pair.0 == label) {
-                    words[(slot / Block::BITS) as usize] |= 1 << (slot % Block::BITS);
-                }
-            }
-        }
-        slots
+        // Scores that read the clock would be out of date for the next read, so those are not copied.
+        progress.scores = Some(if board.reads_clock() { all.swap_remove(index) } else { all[index].clone() });
+        None
     }
 }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 use super::Slot;
-use crate::column::Column;
+use crate::column::{Column, grown};
+use crate::stored::Packed;
 
 /// A count that outgrows its two bytes spills into a map, and goes on from zero. So even the
 /// busiest item seldom needs the map, and a shard's counts stay in the nearest cache.
@@ -82,20 +81,12 @@ impl FromIterator<i64> for Counters {
 }
 
 /// They are stored as a plain column, up to the last that is not zero.
-impl Serialize for Counters {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut counts: Vec<i64> = self.small.written().iter().map(|&count| count.into()).collect();
-        self.spilled
-            .keys()
-            .for_each(|&slot| *crate::column::grown(&mut counts, slot as usize) = self.get(slot));
+impl From<&Counters> for Packed<i64> {
+    fn from(counters: &Counters) -> Self {
+        let mut counts: Vec<i64> = counters.small.written().iter().map(|&count| count.into()).collect();
+        counters.spilled.keys().for_each(|&slot| *grown(&mut counts, slot as usize) = counters.get(slot));
         counts.truncate(counts.iter().rposition(|&count| count != 0).map_or(0, |last| last + 1));
-        hotlist_model::packed::serialize(&counts, serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Counters {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        hotlist_model::packed::deserialize::<i64, D>(deserializer).map(Self::from_iter)
+        Self(counts)
     }
 }
 
@@ -118,7 +109,7 @@ mod tests {
                 expected[slot as usize] += count;
             }
             if step % 500 == 0 {
-                counters = postcard::from_bytes(&postcard::to_stdvec(&counters).unwrap()).unwrap();
+                counters = Packed::from(&counters).0.into_iter().collect();
             }
             let slots: Vec<Slot> = (0..50).filter(|_| step % 2 == 0 || random.bool()).collect();
             let mut sums = vec![1.0; slots.len()];

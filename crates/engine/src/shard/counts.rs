@@ -2,27 +2,27 @@
 
 use fixedbitset::FixedBitSet;
 use hotlist_model::{Kind, Timestamp};
-use serde::{Deserialize, Serialize};
 
 use super::Slot;
 use super::counters::Counters;
 use super::history::History;
 use crate::column::{Column, grown};
+use crate::digest::ShardDigest;
+use crate::stored;
 
 /// Counts are signed and only clamped when read, so they come out the same in any order.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Counts {
     kinds: Vec<KindCounts>,
     pub history: History,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 struct KindCounts {
     totals: Counters,
     /// The time of the latest event that was not an undo, or 0.
     latest: Column<Timestamp>,
     /// The slots that have changed since the boards last asked.
-    #[serde(skip)]
     dirty: FixedBitSet,
 }
 
@@ -82,7 +82,7 @@ impl Counts {
 
     /// Hands over, for each kind, the slots that have changed since the last call.
     pub fn drain_dirty(&mut self, mut each: impl FnMut(Kind, &FixedBitSet)) {
-        for (kind, counts) in (0..).map(Kind).zip(&mut self.kinds) {
+        for (kind, counts) in (0..=u8::MAX).map(Kind).zip(&mut self.kinds) {
             if !counts.dirty.is_clear() {
                 each(kind, &counts.dirty);
                 counts.dirty.clear();
@@ -106,6 +106,31 @@ impl Counts {
             totals.prefetch(slot);
             latest.prefetch(slot);
         }
+    }
+
+    pub fn to_stored(&self) -> Vec<stored::KindCounts> {
+        let stored = |kind: &KindCounts| stored::KindCounts {
+            totals: (&kind.totals).into(),
+            latest: (&kind.latest).into(),
+        };
+        self.kinds.iter().map(stored).collect()
+    }
+
+    pub fn from_stored(kinds: Vec<stored::KindCounts>, history: History) -> Self {
+        let counts = |stored::KindCounts { totals, latest }| KindCounts {
+            totals: totals.0.into_iter().collect(),
+            latest: latest.into(),
+            dirty: FixedBitSet::new(),
+        };
+        Self { kinds: kinds.into_iter().map(counts).collect(), history }
+    }
+
+    pub fn digest(&self, digest: &mut ShardDigest) {
+        for (kind, KindCounts { totals, latest, .. }) in self.kinds.iter().enumerate() {
+            digest.add_column(("totals", kind), &stored::Packed::from(totals).into());
+            digest.add_column(("latest", kind), latest);
+        }
+        self.history.digest(digest);
     }
 
     /// The history aside.

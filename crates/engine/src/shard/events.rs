@@ -8,29 +8,46 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hotlist_model::{Events, Kind, Timestamp, warm};
+use hotlist_model::{Events, Kind, warm};
 
 use super::votes::Vote;
 use super::{Flags, Shard, Shared, Slot};
-use crate::{PreparedEvents, Stamp};
+use crate::{Blocklist, PreparedEvents, Stamp};
 
-/// One shard's rows of a batch.
+/// A batch that is all for one shard is cut into slices of this many rows, so that no task is long.
+const SLICE_ROWS_MAX: usize = 1 << 15;
+/// Stands for the slot of an event that is dropped, because its item was deleted.
+const TOMBSTONE: Slot = Slot::MAX;
+
+/// Some rows of a batch, all for one shard.
 #[derive(Debug)]
-pub struct EventRun {
+pub struct EventSlice {
     batch: Arc<PreparedEvents>,
     rows: Range<usize>,
     are_votes: bool,
+    /// Votes by the actors on this list are dropped.
+    recheck: Option<Blocklist>,
 }
 
-impl EventRun {
-    /// The runs of `batch`, each with its shard.
-    pub fn all_of(batch: &Arc<PreparedEvents>) -> impl Iterator<Item = (usize, Self)> {
-        [(&batch.sums, false), (&batch.votes, true)].into_iter().flat_map(move |(sharded, are_votes)| {
-            sharded.runs().map(move |(shard, rows)| (shard, Self { batch: batch.clone(), rows, are_votes }))
+impl EventSlice {
+    /// The slices of `batch`, each with its shard.
+    pub fn all_of(
+        batch: &Arc<PreparedEvents>,
+        recheck: Option<Blocklist>,
+    ) -> impl Iterator<Item = (usize, Self)> {
+        let sums = batch.sums.by_shard().map(|(shard, rows)| (shard, rows, false));
+        let all = sums.chain(batch.votes.by_shard().map(|(shard, rows)| (shard, rows, true)));
+        all.flat_map(|(shard, rows, are_votes)| {
+            let cut = move |start: usize| (shard, start..rows.end.min(start + SLICE_ROWS_MAX), are_votes);
+            (rows.start..rows.end).step_by(SLICE_ROWS_MAX).map(cut)
+        })
+        .map(move |(shard, rows, are_votes)| {
+            let recheck = recheck.as_ref().filter(|_| are_votes).cloned();
+            (shard, Self { batch: batch.clone(), rows, are_votes, recheck })
         })
     }
 
-    /// Its rows, and a few more for the run itself.
+    /// Its rows, and a few more for the slice itself.
     pub fn rows(&self) -> usize {
         self.rows.len() + 2
     }
@@ -40,63 +57,49 @@ impl EventRun {
     }
 }
 
-/// Events that are logged and not yet counted, oldest first.
-#[derive(Debug, Default)]
-pub struct Waiting {
-    runs: Vec<(Stamp, EventRun)>,
-    rows: usize,
-}
-
-impl Waiting {
-    pub fn rows(&self) -> usize {
-        self.rows
-    }
-
-    /// Every event before this time has been counted.
-    pub fn since(&self) -> Timestamp {
-        self.runs.first().map_or(Timestamp::MAX, |(stamp, _)| stamp.time())
-    }
-
-    pub fn push(&mut self, stamp: Stamp, run: EventRun) {
-        self.rows += run.rows();
-        self.runs.push((stamp, run));
-    }
-}
-
 /// With a row for every so many items, reading the whole index costs less than picking from it.
 const ITEMS_PER_ROW_TO_WARM: usize = 8;
 /// How far ahead of the counting its memory is asked for.
 const ROWS_AHEAD: usize = 48;
 
 impl Shard {
-    /// Counts the events that wait.
-    pub fn catch_up(&mut self, shared: &Shared) {
-        let Waiting { mut runs, rows } = std::mem::take(&mut self.waiting);
+    /// Counts events, oldest first.
+    pub fn count(&mut self, slices: &[(Stamp, EventSlice)], shared: &Shared) {
+        let rows: usize = slices.iter().map(|(_, slice)| slice.rows.len()).sum();
         if rows * ITEMS_PER_ROW_TO_WARM > self.items.len() {
             self.items.warm();
         } else {
             self.items.prefetch(
-                runs.iter().flat_map(|(_, run)| run.rows.clone().map(|row| run.events().items.id(row))),
+                slices
+                    .iter()
+                    .flat_map(|(_, slice)| slice.rows.clone().map(|row| slice.events().items.id(row))),
             );
         }
         let mut targets = Vec::with_capacity(rows);
-        runs.iter().for_each(|(stamp, run)| self.find_slots(run, *stamp, shared, &mut targets));
+        slices.iter().for_each(|(stamp, slice)| self.find_slots(slice, *stamp, shared, &mut targets));
 
         let (mut ahead, mut targets) = (targets.iter(), targets.iter());
         ahead.by_ref().take(ROWS_AHEAD).for_each(|&(kind, slot)| self.counts.prefetch(kind, slot));
         let mut votes = Vec::new();
-        for (stamp, run) in runs.drain(..) {
-            let (now, events) = (stamp.time(), run.events());
+        for (stamp, slice) in slices {
+            let (now, events) = (stamp.time(), slice.events());
             self.counts.history.age(now);
-            warm(&events.deltas[run.rows.clone()]);
-            for (row, &(kind, slot)) in run.rows.clone().zip(&mut targets) {
+            warm(&events.deltas[slice.rows.clone()]);
+            for (row, &(kind, slot)) in slice.rows.clone().zip(&mut targets) {
                 ahead.next().inspect(|&&(kind, slot)| self.counts.prefetch(kind, slot));
                 let (at, delta) = (events.at(row).min(now), events.deltas[row]);
-                if !run.are_votes {
+                if slot == TOMBSTONE {
+                    continue;
+                }
+                if !slice.are_votes {
                     self.counts.count(kind, slot, at, delta);
-                } else if delta != 0 {
+                } else if slice
+                    .recheck
+                    .as_ref()
+                    .is_none_or(|blocked| !blocked.contains(events.actors.id(row), now))
+                {
                     let (actor, period) =
-                        (events.actors.id(row).fingerprint(&shared.salt), shared.period(kind, at));
+                        (events.actors.id(row).fingerprint(shared.salt), shared.period(kind, at));
                     let vote = Vote { slot, actor, kind, period, at, undo: delta < 0 };
                     self.votes.prefetch(&vote);
                     votes.push(vote);
@@ -104,21 +107,27 @@ impl Shard {
             }
             votes.drain(..).for_each(|vote| self.votes.cast(vote, now, &mut self.counts));
         }
-        self.waiting.runs = runs;
     }
 
     /// Adds the kind and slot of each event to `targets`, and marks the item as changed.
-    fn find_slots(&mut self, run: &EventRun, stamp: Stamp, shared: &Shared, targets: &mut Vec<(Kind, Slot)>) {
-        let (events, auto_create) = (run.events(), shared.catalog.settings().auto_create);
-        events.items.warm(run.rows.clone());
-        targets.extend(run.rows.clone().map(|row| {
+    fn find_slots(
+        &mut self,
+        slice: &EventSlice,
+        stamp: Stamp,
+        shared: &Shared,
+        targets: &mut Vec<(Kind, Slot)>,
+    ) {
+        let (events, auto_create) = (slice.events(), shared.catalog.settings().auto_create);
+        events.items.warm(slice.rows.clone());
+        targets.extend(slice.rows.clone().map(|row| {
             let at = || events.at(row).min(stamp.time());
             let slot = self.items.slot(events.items.id(row), at);
+            let flags = self.items.flags.get(slot);
             *self.items.changed.get_mut(slot) = stamp;
-            if auto_create
-                && !self.items.flags.get(slot).has(Flags::SENT)
-                && at() < self.items.published.get(slot)
-            {
+            if flags.has(Flags::DELETED) {
+                return (events.kinds[row], TOMBSTONE);
+            }
+            if auto_create && !flags.has(Flags::SENT) && at() < self.items.published.get(slot) {
                 self.items.published.set(slot, at());
                 self.cache.item_changed(slot, false);
             }

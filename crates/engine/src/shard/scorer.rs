@@ -4,12 +4,13 @@ use hotlist_formula::{Clock, Formula, Input, Registers, Span, Term};
 use hotlist_model::Timestamp;
 
 use super::counts::Counts;
-use super::items::{Flags, Items};
+use super::fields::{Fields, Flags};
 use super::{Shared, Slot};
+use crate::Board;
 
 /// Runs formulas on the items of one shard, at one time.
 pub struct Scorer<'a> {
-    pub(super) items: &'a Items,
+    pub(super) items: &'a Fields,
     counts: &'a Counts,
     pub(super) clock: Clock,
     shared: &'a Shared<'a>,
@@ -17,8 +18,18 @@ pub struct Scorer<'a> {
 }
 
 impl<'a> Scorer<'a> {
-    pub fn new(items: &'a Items, counts: &'a Counts, clock: Clock, shared: &'a Shared<'a>) -> Self {
+    pub fn new(items: &'a Fields, counts: &'a Counts, clock: Clock, shared: &'a Shared<'a>) -> Self {
         Self { items, counts, clock, shared, registers: Registers::default() }
+    }
+
+    /// About what scoring one item costs, in the units of a quota.
+    pub(super) fn work_per_item(&self, board: &Board) -> usize {
+        let columns = |input: &Input| match *input {
+            Input::Count(named, _) | Input::Last(named) => self.shared.kinds(named).count(),
+            _ => 1,
+        };
+        let operations: usize = board.formulas().map(Formula::operations).sum();
+        4 + operations / 2 + board.inputs().map(columns).sum::<usize>()
     }
 
     /// For each of `slots`, the time from which it may be on any board, as things stand.

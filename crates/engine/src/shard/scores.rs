@@ -1,6 +1,10 @@
 //! A board's scores in one shard, and keeping them up to date.
+//!
+//! The numbers themselves are a [`ScoreColumn`], which a list shares for as long as it needs them.
+//! If the scores change meanwhile, the shard goes on with a copy, and the list keeps what it took.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fixedbitset::{Block, FixedBitSet};
 use hotlist_formula::{BLOCK_ROWS, Drift, Input, is_true};
@@ -8,21 +12,76 @@ use hotlist_model::{Duration, Kind, Timestamp};
 
 use super::{Scorer, Slot};
 use crate::Board;
+use crate::copy_on_write::CopyOnWrite;
+use crate::turn::Quota;
 
 const WORD_SLOTS: usize = Block::BITS as usize;
 /// Stale slots are looked for in this many words of a bit set at a time.
 const GROUP_WORDS: usize = 16;
+/// The most that the scores of one word's slots take: the values with an eighth to grow into, their
+/// bounds, and two bit sets.
+pub const SCORE_BYTES_PER_WORD: usize = (WORD_SLOTS + 4) * size_of::<f64>() * 9 / 8;
+
+/// The scores of one board in one shard, at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct ScoreColumn {
+    /// One for each slot. It is finite only if the item is listed.
+    pub values: Vec<f64>,
+    /// For each word of slots, its lowest and highest score. A list passes most words by these.
+    pub bounds: Vec<[f64; 2]>,
+    charge: Charge,
+}
+
+/// A column's part in its shard's total. So a column counts until it is freed, even if the cache has
+/// dropped it and only a list still holds it.
+#[derive(Debug, Default)]
+struct Charge {
+    total: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Charge {
+    fn set(&mut self, bytes: usize) {
+        self.total.fetch_add(bytes, Relaxed);
+        self.total.fetch_sub(std::mem::replace(&mut self.bytes, bytes), Relaxed);
+    }
+}
+
+impl Clone for Charge {
+    fn clone(&self) -> Self {
+        self.total.fetch_add(self.bytes, Relaxed);
+        Self { total: self.total.clone(), bytes: self.bytes }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+impl ScoreColumn {
+    fn grow(&mut self, slots: usize) {
+        let words = slots.div_ceil(WORD_SLOTS);
+        if slots > self.values.capacity() {
+            let spare = if self.values.is_empty() { 0 } else { slots / 8 };
+            self.values.reserve_exact(slots + spare - self.values.len());
+        }
+        self.values.resize(slots, f64::NAN);
+        self.bounds.reserve_exact(words - self.bounds.len());
+        self.bounds.resize(words, NO_BOUNDS);
+        self.charge.set((self.values.capacity() + 4 * words) * size_of::<f64>());
+    }
+}
 
 /// One board's score for each slot of a shard. Only stale slots are rescored, and only once a list
 /// wants them. A slot goes stale when something that the board reads changes, the clock included.
-#[derive(Debug)]
-pub struct Scores {
+#[derive(Clone, Debug)]
+pub struct BoardScores {
     pub board: Arc<Board>,
-    /// Finite for just the slots in `listed`.
-    pub values: Vec<f64>,
+    pub column: CopyOnWrite<ScoreColumn>,
+    /// The slots whose value is finite.
     pub listed: FixedBitSet,
-    /// For each word of `listed`, its lowest and highest score. A list passes most words by these.
-    pub bounds: Vec<[f64; 2]>,
     stale: FixedBitSet,
     pub now: Timestamp,
     midnight: Timestamp,
@@ -31,24 +90,22 @@ pub struct Scores {
     wake: Timestamp,
 }
 
-impl Scores {
-    pub fn new(board: Arc<Board>) -> Self {
+impl BoardScores {
+    /// Empty scores, whose memory will be counted in `total_bytes`.
+    pub fn new(board: Arc<Board>, total_bytes: Arc<AtomicUsize>) -> Self {
+        let column =
+            ScoreColumn { charge: Charge { total: total_bytes, bytes: 0 }, ..ScoreColumn::default() };
         let (listed, stale) = (FixedBitSet::new(), FixedBitSet::new());
         let (now, midnight) = (Timestamp::MIN, Timestamp::MIN);
-        Self {
-            board,
-            values: Vec::new(),
-            listed,
-            bounds: Vec::new(),
-            stale,
-            now,
-            midnight,
-            wake: Timestamp::MAX,
-        }
+        Self { board, column: column.into(), listed, stale, now, midnight, wake: Timestamp::MAX }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.column.charge.bytes
     }
 
     pub fn outdate(&mut self, slot: Slot) {
-        if (slot as usize) < self.values.len() {
+        if (slot as usize) < self.listed.len() {
             self.stale.insert(slot as usize);
         }
     }
@@ -60,13 +117,21 @@ impl Scores {
         }
     }
 
-    pub fn update(&mut self, wanted: &FixedBitSet, scorer: &mut Scorer) {
-        let (known, slots, now) = (self.values.len(), scorer.items.len(), scorer.clock.now);
-        self.values.resize(slots, f64::NAN);
-        self.listed.grow(slots);
-        self.bounds.resize(slots.div_ceil(WORD_SLOTS), NO_BOUNDS);
-        self.stale.grow(slots);
-        self.stale.insert_range(known..);
+    /// Scores the stale slots among `wanted`, and says whether it has reached the end. It stops when
+    /// `quota` is spent, but always scores some.
+    pub fn update(&mut self, wanted: &FixedBitSet, scorer: &mut Scorer, quota: &mut Quota) -> bool {
+        // A board that does not read the clock has no reason to go back in time for a slow reader.
+        if !self.board.reads_clock() {
+            scorer.clock.now = scorer.clock.now.max(self.now);
+        }
+        let (known, slots, now) = (self.listed.len(), scorer.items.len(), scorer.clock.now);
+        if slots > known {
+            self.column.grow(slots);
+            self.listed.grow(slots);
+            self.stale.grow(slots);
+            self.stale.insert_range(known..);
+            quota.spend((slots - known) * 2);
+        }
         let has_drifted = |drift: &Drift| match drift {
             Drift::Never => false,
             Drift::InSteps(_) => scorer.clock.midnight != self.midnight,
@@ -79,8 +144,12 @@ impl Scores {
         (self.now, self.midnight) = (now, scorer.clock.midnight);
 
         let mut due = Vec::with_capacity(BLOCK_ROWS + GROUP_WORDS * WORD_SLOTS);
-        let mut words = Vec::new();
+        let (mut words, mut is_complete) = (Vec::new(), true);
         for (first, wanted) in (0..).step_by(GROUP_WORDS).zip(wanted.as_slice().chunks(GROUP_WORDS)) {
+            if quota.is_spent() && !words.is_empty() {
+                is_complete = false;
+                break;
+            }
             let stale = &mut self.stale.as_mut_slice()[first..][..wanted.len()];
             // A list that wants a slot in every few cache lines pays for them all. Then score the
             // others too, for the lists of other channels.
@@ -95,20 +164,27 @@ impl Scores {
                 }
             }
             if due.len() >= BLOCK_ROWS / 2 {
-                self.score_all(&mut due, scorer);
+                self.score_all(&mut due, scorer, quota);
             }
         }
-        self.score_all(&mut due, scorer);
-        for word in words {
-            let values = &self.values[word * WORD_SLOTS..slots.min((word + 1) * WORD_SLOTS)];
-            self.bounds[word] = bounds(values);
-            self.listed.as_mut_slice()[word] =
-                values.iter().rfold(0, |bits, value| bits << 1 | Block::from(value.is_finite()));
+        if !words.is_empty() {
+            self.score_all(&mut due, scorer, quota);
+            let column = &mut *self.column;
+            for &word in &words {
+                let values = &column.values[word * WORD_SLOTS..slots.min((word + 1) * WORD_SLOTS)];
+                column.bounds[word] = bounds(values);
+                self.listed.as_mut_slice()[word] =
+                    values.iter().rfold(0, |bits, value| bits << 1 | Block::from(value.is_finite()));
+            }
+            quota.spend(words.len() * WORD_SLOTS);
         }
+        is_complete
     }
 
-    fn score_all(&mut self, due: &mut Vec<Slot>, scorer: &mut Scorer) {
-        due.iter().for_each(|&slot| self.values[slot as usize] = f64::NAN);
+    fn score_all(&mut self, due: &mut Vec<Slot>, scorer: &mut Scorer, quota: &mut Quota) {
+        quota.spend(due.len() * scorer.work_per_item(&self.board));
+        let values = &mut self.column.values;
+        due.iter().for_each(|&slot| values[slot as usize] = f64::NAN);
         due.chunks_mut(BLOCK_ROWS).for_each(|slots| self.score(slots, scorer));
         due.clear();
     }
@@ -129,7 +205,8 @@ impl Scores {
         }
         scorer.run(&self.board.score, slots, &mut values);
         // Adding zero turns -0 into 0, so that equal scores are equal in every way.
-        slots.iter().zip(&values).for_each(|(&slot, value)| self.values[slot as usize] = value + 0.0);
+        let column = &mut self.column.values;
+        slots.iter().zip(&values).for_each(|(&slot, value)| column[slot as usize] = value + 0.0);
     }
 
     /// A time no later than when the next of `slots` passes an age that the board tests for.

@@ -10,6 +10,7 @@ use super::counters::Counters;
 use super::grid::{Grid, window_start};
 use super::history::Bucket;
 use crate::column::Column;
+use crate::turn::Quota;
 
 /// For each slot, the weighted sum of the buckets since `from`. New events are added as they come
 /// and buckets are taken out as they leave, so a refresh costs only what has changed.
@@ -34,19 +35,19 @@ enum Sums {
 const HALF_LIVES_MAX: i64 = 16;
 
 impl View {
-    pub fn new(span: Span, buckets: &[Bucket], clock: Clock) -> Self {
+    pub fn new(span: Span, buckets: &[Bucket], clock: Clock, quota: &mut Quota) -> Self {
         let from = start(span, clock);
         let sums = match span {
             Span::Decayed(half_life) => Sums::Decayed(Column::default(), half_life),
             _ => Sums::Plain(Counters::default()),
         };
         let mut view = Self { span, from, weighed_at: clock.now, read_at: clock.now, sums };
-        buckets.iter().for_each(|bucket| view.add(bucket, bucket.tally.iter()));
+        buckets.iter().for_each(|bucket| view.add_bucket(bucket, 1, quota));
         view
     }
 
     /// Boards may read with clocks that are a moment apart, so a view never moves back.
-    pub fn advance(&mut self, buckets: &[Bucket], grid: &Grid, clock: Clock) {
+    pub fn advance(&mut self, buckets: &[Bucket], grid: &Grid, clock: Clock, quota: &mut Quota) {
         let from = start(self.span, clock);
         let rebuild = match self.span {
             Span::Decayed(half_life) => {
@@ -58,14 +59,23 @@ impl View {
         };
         // Once the buckets on both sides of `from` have merged, they cannot be told apart.
         if rebuild || self.from < grid.horizon || grid.bucket(self.from).0 != self.from {
-            *self = Self::new(self.span, buckets, clock);
+            *self = Self::new(self.span, buckets, clock, quota);
         } else if from > self.from {
             for bucket in buckets.iter().take_while(|bucket| bucket.start < from) {
-                self.add(bucket, bucket.tally.iter().map(|(slot, count)| (slot, count.saturating_neg())));
+                self.add_bucket(bucket, -1, quota);
             }
             self.from = from;
         }
         self.read_at = self.read_at.max(clock.now);
+    }
+
+    /// Adds a whole bucket, or with a `sign` of -1 takes it out.
+    fn add_bucket(&mut self, bucket: &Bucket, sign: i64, quota: &mut Quota) {
+        const WORK_PER_ROW: usize = 8;
+        if bucket.start + bucket.width > self.from {
+            quota.spend(bucket.counts.len() * WORK_PER_ROW);
+            self.add(bucket, bucket.counts.iter().map(|(slot, count)| (slot, count.saturating_mul(sign))));
+        }
     }
 
     /// Adds counts that lie in `bucket`, unless that is before the view begins.
@@ -97,11 +107,18 @@ impl View {
         now - self.read_at < UNREAD_LIFE
     }
 
+    /// The size of a view of so many slots, with room to grow, unless many counts are very large.
+    pub fn expected_bytes(span: Span, slots: usize) -> usize {
+        let width = if matches!(span, Span::Decayed(_)) { size_of::<f64>() } else { size_of::<i16>() };
+        size_of::<Self>() + slots * width * 9 / 8
+    }
+
     pub fn memory_bytes(&self) -> usize {
-        match &self.sums {
-            Sums::Plain(sums) => sums.memory_bytes(),
-            Sums::Decayed(sums, _) => sums.memory_bytes(),
-        }
+        size_of::<Self>()
+            + match &self.sums {
+                Sums::Plain(sums) => sums.memory_bytes(),
+                Sums::Decayed(sums, _) => sums.memory_bytes(),
+            }
     }
 }
 

@@ -1,20 +1,22 @@
-//! Events that count once per actor.
+//! Once-per-actor events, such as likes.
 //!
-//! For each item and actor, two things are kept: the latest vote, and the latest undo of each kind.
-//! The vote counts unless an undo of its own kind is later. Both are maxima by event time, so any
-//! order of arrival gives the same result, and a late copy of an undone like changes nothing.
+//! For each item and actor we keep the latest vote, and the latest undo of each kind. The vote counts
+//! unless an undo of its own kind is later. Keeping the undo, instead of erasing the vote, is what makes
+//! the order of arrival irrelevant: a late copy of an undone like changes nothing.
+//!
+//! Invariant: an item's count equals its standing votes, plus its events with no actor and any imported total.
 
 use std::collections::BTreeMap;
 
 use hashbrown::HashSet;
 use hotlist_model::limits::HISTORY;
 use hotlist_model::{Kind, Timestamp};
-use serde::{Deserialize, Serialize};
 
 use super::Slot;
 use super::ballot::{Ballot, Mark};
 use super::counts::Counts;
-use crate::Statistics;
+use crate::digest::{ShardDigest, hash_of};
+use crate::{Statistics, stored};
 
 pub struct Vote {
     pub slot: Slot,
@@ -27,7 +29,7 @@ pub struct Vote {
     pub undo: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Votes {
     /// By period and kind. Likes and dislikes replace each other, so they share the likes' ballot.
     latest: BTreeMap<(Timestamp, Kind), Ballot>,
@@ -91,18 +93,34 @@ impl Votes {
         latest.and_then(|mark| mark.standing(ballot_kind(kind))) == Some(kind)
     }
 
-    /// Withdraws the standing votes of `actors`, and reports the kind, slot and time of each.
-    pub fn purge(&mut self, actors: &HashSet<u64>, mut withdrawn: impl FnMut(Kind, Slot, Timestamp)) {
-        let mut found = Vec::new();
-        for (&(_, kind), ballot) in &mut self.latest {
-            for (slot, mark) in ballot.marks_mut().filter(|(_, mark)| actors.contains(&mark.actor)) {
-                found.extend(mark.standing(kind).map(|kind| (kind, slot, mark.at())));
+    /// Withdraws the standing votes of `actors`, and reports the kind, slot and time of each. The order
+    /// is that of hash tables, which is harmless because withdrawals commute.
+    ///
+    /// It starts after `tables_done` tables. If it stops because it has looked at `budget` votes, it gives
+    /// how many tables are done. No vote may be cast until it has gone on from there to the end.
+    pub fn purge(
+        &mut self,
+        actors: &HashSet<u64>,
+        tables_done: usize,
+        budget: usize,
+        mut withdrawn: impl FnMut(Kind, Slot, Timestamp),
+    ) -> Option<usize> {
+        let tables = self
+            .latest
+            .iter_mut()
+            .flat_map(|(&(_, kind), ballot)| ballot.tables_mut().map(move |table| (kind, table)));
+        let mut seen = 0;
+        for (done, (kind, (page, table))) in tables.enumerate().skip(tables_done) {
+            if seen > budget {
+                return Some(done);
+            }
+            seen += table.len();
+            for mark in table.iter_mut().filter(|mark| actors.contains(&mark.actor)) {
+                mark.standing(kind).inspect(|&kind| withdrawn(kind, mark.slot(page), mark.at()));
                 mark.withdraw();
             }
         }
-        // The order of a hash table must not reach the history.
-        found.sort_unstable();
-        found.into_iter().for_each(|(kind, slot, at)| withdrawn(kind, slot, at));
+        None
     }
 
     /// Forgets the periods that have had no event for 31 days.
@@ -121,8 +139,35 @@ impl Votes {
         self.latest.values().chain(self.undos.values())
     }
 
-    pub fn digest(&self) -> Vec<u64> {
-        self.ballots().flat_map(Ballot::digest).collect()
+    /// How many votes and undos are remembered.
+    pub fn len(&self) -> usize {
+        self.ballots().map(Ballot::len).sum()
+    }
+
+    pub fn digest(&self, digest: &mut ShardDigest) {
+        for (name, ballots) in [("votes", &self.latest), ("undos", &self.undos)] {
+            ballots.iter().for_each(|(key, ballot)| ballot.digest(hash_of(&(name, key)), digest));
+        }
+    }
+
+    /// The votes, and the undos.
+    pub fn to_stored(&self) -> [Vec<stored::Ballot>; 2] {
+        let stored = |(&(period, kind), ballot): (_, &Ballot)| stored::Ballot {
+            period,
+            kind,
+            written_at: ballot.written_at,
+            pages: ballot.to_stored(),
+        };
+        [&self.latest, &self.undos].map(|ballots| ballots.iter().map(stored).collect())
+    }
+
+    /// Gives `None` unless the marks are sound, for a shard of `slots` slots.
+    pub fn from_stored(ballots: [Vec<stored::Ballot>; 2], slots: usize) -> Option<Self> {
+        let ballot = |stored::Ballot { period, kind, written_at, pages }| {
+            Some(((period, kind), Ballot::from_stored(pages, written_at, slots)?))
+        };
+        let [latest, undos] = ballots.map(|ballots| ballots.into_iter().map(ballot).collect::<Option<_>>());
+        Some(Self { latest: latest?, undos: undos? })
     }
 
     pub fn measure(&self, into: &mut Statistics) {

@@ -210,7 +210,6 @@ impl World {
             ..Selection::default()
         };
         let limit = self.random.usize(1..70);
-        while self.random.bool() && self.driver.state.rescore_ahead(board, self.driver.now).unwrap() {}
         let page = self
             .driver
             .list(board, ListQuery { selection: selection.clone(), limit, ..ListQuery::default() })
@@ -223,14 +222,16 @@ impl World {
         );
 
         let name = self.name(80);
-        let explanation = self.driver.state.explain(board, id(&name), &selection, self.driver.now).unwrap();
+        let explanation =
+            self.driver.state.items.explain(board, owned(&name), &selection, self.driver.now).unwrap();
+        let explanation = explanation.finish(&mut self.driver.state.items).unwrap();
         assert_eq!(explanation.rank, expected.iter().position(|(id, _)| *id == name).map(|index| index + 1));
         assert_eq!(explanation.reason.is_none(), explanation.listed);
     }
 }
 
 /// Runs `test` on each seed, and says which one failed.
-fn for_seeds(seeds: u64, test: impl Fn(u64) + std::panic::RefUnwindSafe) {
+pub fn for_seeds(seeds: u64, test: impl Fn(u64) + std::panic::RefUnwindSafe) {
     for seed in 0..seeds {
         assert!(std::panic::catch_unwind(|| test(seed)).is_ok(), "seed {seed}");
     }
@@ -301,7 +302,9 @@ fn two_half_engines_merged_equal_one() {
         let mut halves = [0..SHARDS / 2, SHARDS / 2..SHARDS].map(State::holding);
         halves.iter_mut().for_each(|half| world.driver.replay(half, 0));
         for board in ["windows", "top", "hot"] {
-            let pages = halves.each_mut().map(|half| half.list(board, &query, world.driver.now).unwrap());
+            let pages = halves
+                .each_mut()
+                .map(|half| half.read(|items| items.list(board, &query, world.driver.now)).unwrap());
             let mut merged: Vec<_> = pages.iter().flat_map(|page| &page.items).collect();
             let merit = |row: &Row| {
                 (board == "hot" && row.item.pinned == Pinned::Everywhere, row.score, row.item.published_at)
@@ -382,7 +385,8 @@ fn under_a_flood_a_list_lags_by_no_more_than_as_of_says_and_a_fresh_one_not_at_a
         sent_at.push(driver.now);
         let fresh = round % 25 == 24;
         let page =
-            driver.state.list("top", &ListQuery { fresh, ..ListQuery::default() }, driver.now).unwrap();
+            driver.state.items.list("top", &ListQuery { fresh, ..ListQuery::default() }, driver.now).unwrap();
+        let page = page.finish(&mut driver.state.items).unwrap();
         let due = if fresh { sent_at.len() } else { sent_at.partition_point(|&at| at < page.as_of) };
         assert!(page.items[0].score >= due as f64 && driver.now - page.as_of <= Duration(125));
         lagged |= page.items[0].score < sent_at.len() as f64;
@@ -400,14 +404,14 @@ fn with_no_memory_left_boards_take_turns_to_keep_their_scores_and_windows() {
             .board(&format!("b{n}"), BoardSpec::formula(&format!("like * {n} + 0 * decayed(like, {n}h)")))
             .unwrap();
     }
-    driver.state.leave_for_scores(0);
+    driver.state.items.set_cache_bytes(1 << 20);
     let mut sizes = Vec::new();
     for (likes, n) in (1..).zip((1..=20).chain(1..=3)) {
         driver.now = driver.now + Duration(1);
         driver.events(items.iter().map(|&id| hotlist_model::Event::new(id, Kind::LIKE)).collect());
         let page = driver.list(&format!("b{n}"), ListQuery::default()).unwrap();
         assert_eq!((page.total, page.items[0].score), (9000, f64::from(likes * n)));
-        sizes.push(driver.state.statistics(driver.now).memory.items);
+        sizes.push(driver.state.items.statistics().memory.caches);
     }
-    assert!(sizes[0] < sizes[3] && sizes[22] <= sizes[8], "{sizes:?}");
+    assert!(sizes[0] < sizes[3] && sizes.iter().all(|&size| size <= 1 << 20), "{sizes:?}");
 }

@@ -120,15 +120,17 @@ impl Script {
                 "pinned" => patch.pinned = Change::Set(Pinned::In(each(value))),
                 "price" | "stock" => patch.attrs = Change::Set(vec![(name.into(), value.parse().ok())]),
                 kind => {
-                    patch.counts =
-                        Change::Set(vec![(self.driver.state.catalog().kinds().get(kind)?, value.parse()?)])
+                    patch.counts = Change::Set(vec![(
+                        self.driver.state.sequencer.catalog().kinds().get(kind)?,
+                        value.parse()?,
+                    )])
                 }
             }
         }
         for id in each(words.at(0)) {
             let patch = ItemPatch { id, ..patch.clone() };
             self.driver.run(if words.0.name == "item" {
-                Command::Items(vec![patch])
+                Command::Items(vec![patch].into())
             } else {
                 Command::Patch(patch.into())
             })?;
@@ -137,7 +139,7 @@ impl Script {
     }
 
     fn event(&mut self, words: &Words) -> Result<()> {
-        let kind = self.driver.state.catalog().kinds().get(words.at(1))?;
+        let kind = self.driver.state.sequencer.catalog().kinds().get(words.at(1))?;
         let at = words.get("at").map_or(Ok(Timestamp::MAX), time)?;
         let (delta, times) =
             (words.get("delta").unwrap_or("1").parse()?, words.get("times").unwrap_or("1").parse()?);
@@ -165,7 +167,7 @@ impl Script {
         let mut change = BlocklistChange { list, purge, ttl, ..BlocklistChange::default() };
         let ids = if words.0.name == "block" { &mut change.add } else { &mut change.remove };
         *ids = each(words.at(1)).iter().map(OwnedId::id).collect();
-        Ok(self.driver.run(Command::Blocklist(change.into())).map(drop)?)
+        Ok(self.driver.run(change.prepare()).map(drop)?)
     }
 
     fn board(&mut self, words: &Words) -> Result<()> {
@@ -177,7 +179,7 @@ impl Script {
     }
 
     fn counts(&mut self, words: &Words) -> Result<String> {
-        let Some(item) = self.driver.state.item(words.at(0).parse::<OwnedId>()?.id()) else {
+        let Some(item) = self.driver.item(words.at(0).parse::<OwnedId>()?) else {
             return Ok("no item".into());
         };
         let counts: Vec<_> =
@@ -207,7 +209,9 @@ impl Script {
 
     fn explain(&mut self, words: &Words) -> Result<String> {
         let (id, now) = (words.at(1).parse::<OwnedId>()?, self.driver.now);
-        let explanation = self.driver.state.explain(words.at(0), id.id(), &words.selection()?, now)?;
+        let explanation =
+            self.driver.state.items.explain(words.at(0), id.clone(), &words.selection()?, now)?;
+        let explanation = explanation.finish(&mut self.driver.state.items)?;
         let Some(rank) = explanation.rank else {
             return Ok(format!("{id}: {}", explanation.reason.unwrap()));
         };

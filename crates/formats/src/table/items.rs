@@ -62,11 +62,12 @@ pub struct ItemTable<'a> {
     items: Vec<ItemPatch>,
     /// The id of every row, when it is given apart from them.
     given: Option<OwnedId>,
+    list_values: usize,
 }
 
 impl<'a> ItemTable<'a> {
     pub fn new(decoder: Decoder<'a>) -> Self {
-        Self { decoder, items: Vec::new(), given: None }
+        Self { decoder, items: Vec::new(), given: None, list_values: 0 }
     }
 
     pub fn of_item(decoder: Decoder<'a>, id: OwnedId) -> Self {
@@ -103,7 +104,7 @@ impl<'a> Table<'a> for ItemTable<'a> {
     fn put(&mut self, row: usize, field: &Field, cell: Cell) -> Result<()> {
         let Decoder { kinds, zone, limits, .. } = self.decoder;
         let item = &mut self.items[row];
-        let optional = cell.optional();
+        let (optional, of_other_items) = (cell.optional(), self.list_values - item.list_values());
         match field {
             Field::Id => match &self.given {
                 None => item.id = id(cell)?,
@@ -140,7 +141,12 @@ impl<'a> Table<'a> for ItemTable<'a> {
             Field::Count(kind) => put_count(item, *kind, optional, limits)?,
             Field::Datum(key) => put_datum(item, key, optional, limits)?,
         }
-        Ok(())
+        self.list_values = of_other_items + item.list_values();
+        if self.list_values as u64 > limits.list_values {
+            Err(limits::too_many_list_values())
+        } else {
+            Ok(())
+        }
     }
 
     fn finish(self) -> Vec<ItemPatch> {

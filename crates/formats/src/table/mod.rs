@@ -6,7 +6,7 @@ mod items;
 mod messages;
 
 use arrow_array::Array;
-use hotlist_model::{Code, Error, Result};
+use hotlist_model::{Error, Result};
 
 pub use self::events::EventTable;
 pub use self::ids::IdTable;
@@ -104,5 +104,5 @@ pub fn check_rows(rows: usize, limit: u64) -> Result<()> {
     if rows as u64 <= limit {
         return Ok(());
     }
-    Err(Code::LimitExceeded.error(format_args!("expected at most {limit} rows, found more")))
+    Err(hotlist_model::limits::too_many_rows(limit))
 }

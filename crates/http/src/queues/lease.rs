@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 
 use hotlist_model::Duration;
-use hotlist_node::{LeaseOptions, MessageId, Node, Verdict};
+use hotlist_node::{LeaseOptions, MessageId, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
@@ -14,6 +14,7 @@ use super::Queue;
 use super::message::{self, Listing};
 use crate::error::Reply;
 use crate::openapi::Lease;
+use crate::reply::JsonBytes;
 use crate::request::Upload;
 use crate::{App, Routes};
 
@@ -27,18 +28,18 @@ pub fn routes() -> Routes {
 /// until there is a message.
 #[utoipa::path(post, path = "/v1/queues/{name}/lease", tag = "queues", params(Queue), request_body = LeaseOptions,
     responses((status = 200, description = "The messages, if any came", body = Lease)))]
-async fn lease(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Listing> {
-    let leasing = app.node.lease(&queue.name, upload.json_alone()?, upload.idempotency);
+async fn lease(State(app): State<App>, queue: Queue, mut upload: Upload) -> Reply<JsonBytes> {
+    let leasing = app.node.queues.lease(&queue.name, upload.json_alone()?, upload.idempotency);
     // At shutdown the poll comes back empty, as if its wait were over.
-    let lease = app.closing.run_until_cancelled(leasing).await.transpose()?.unwrap_or_default();
-    let bytes = lease.messages.iter().map(message::bytes).sum();
-    // Copying bodies out is several times quicker than the work that the threshold is meant for.
-    let listing = Node::offload(bytes / 4, move || {
+    let lease = app.closing.run_until_cancelled(leasing).await.transpose()?;
+    let lease = lease.unwrap_or_else(|| app.node.memory.reservation().hold(<_>::default()));
+    let render = |lease: hotlist_node::Lease| {
+        let bytes = lease.messages.iter().map(message::bytes).sum();
         let mut listing = Listing::new(&json!({"lease": lease.token}), bytes);
         lease.messages.iter().for_each(|message| listing.push(message));
-        listing
-    });
-    Ok(listing.await)
+        listing.finish()
+    };
+    Ok(JsonBytes::rendered(lease, render).await)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -59,10 +60,10 @@ struct Acked {
 /// They are never delivered again. A repeat succeeds, and a lease that has run out gets 409.
 #[utoipa::path(post, path = "/v1/queues/{name}/ack", tag = "queues", params(Queue), request_body = Ack,
     responses((status = 200, description = "How many this call acknowledged", body = Acked)))]
-async fn ack(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<Acked>> {
+async fn ack(State(app): State<App>, queue: Queue, mut upload: Upload) -> Reply<Json<Acked>> {
     let Ack { lease, ids } = upload.json_alone()?;
     Ok(Json(Acked {
-        acked: app.node.settle(&queue.name, lease, ids, Verdict::Ack, upload.idempotency).await?,
+        acked: app.node.queues.settle(&queue.name, lease, ids, Verdict::Ack, upload.idempotency).await?,
     }))
 }
 
@@ -89,10 +90,12 @@ struct Nacked {
 /// This uses one attempt. Each keeps its priority, and its place among the messages of its key.
 #[utoipa::path(post, path = "/v1/queues/{name}/nack", tag = "queues", params(Queue), request_body = Nack,
     responses((status = 200, description = "How many this call gave back", body = Nacked)))]
-async fn nack(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<Nacked>> {
+async fn nack(State(app): State<App>, queue: Queue, mut upload: Upload) -> Reply<Json<Nacked>> {
     let Nack { lease, ids, delay, dead } = upload.json_alone()?;
     let verdict = Verdict::Nack { delay, dead };
-    Ok(Json(Nacked { nacked: app.node.settle(&queue.name, lease, ids, verdict, upload.idempotency).await? }))
+    Ok(Json(Nacked {
+        nacked: app.node.queues.settle(&queue.name, lease, ids, verdict, upload.idempotency).await?,
+    }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -113,10 +116,10 @@ struct Extended {
 /// Extend a lease
 #[utoipa::path(post, path = "/v1/queues/{name}/extend", tag = "queues", params(Queue), request_body = Extend,
     responses((status = 200, description = "How many are held for longer", body = Extended)))]
-async fn extend(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<Extended>> {
+async fn extend(State(app): State<App>, queue: Queue, mut upload: Upload) -> Reply<Json<Extended>> {
     let Extend { lease, ids, duration } = upload.json_alone()?;
     let verdict = Verdict::Extend(duration);
     Ok(Json(Extended {
-        extended: app.node.settle(&queue.name, lease, ids, verdict, upload.idempotency).await?,
+        extended: app.node.queues.settle(&queue.name, lease, ids, verdict, upload.idempotency).await?,
     }))
 }

@@ -1,7 +1,5 @@
 //! Messages in replies. They are written by hand: a body is JSON already, and need only be copied.
 
-use axum::http::header;
-use axum::response::{IntoResponse, Response};
 use hotlist_node::{Key, Leased};
 use serde::Serialize;
 
@@ -39,6 +37,11 @@ impl Listing {
         self.json[brace] = b',';
     }
 
+    pub fn finish(mut self) -> Vec<u8> {
+        self.text("]}");
+        self.json
+    }
+
     fn begin(&mut self, Leased { id, key, body, priority, attempt }: &Leased) {
         let opening = if std::mem::take(&mut self.is_empty) { r#"{"id":""# } else { r#",{"id":""# };
         self.text(opening);
@@ -68,12 +71,5 @@ impl Listing {
 
     fn value(&mut self, value: &impl Serialize) {
         serde_json::to_writer(&mut self.json, value).expect("a reply is JSON");
-    }
-}
-
-impl IntoResponse for Listing {
-    fn into_response(mut self) -> Response {
-        self.text("]}");
-        ([(header::CONTENT_TYPE, "application/json")], self.json).into_response()
     }
 }

@@ -51,14 +51,14 @@ struct Queues {
 #[utoipa::path(get, path = "/v1/queues", tag = "queues",
     responses((status = 200, description = "Every queue, with its settings and counts", body = Queues)))]
 async fn list_queues(State(app): State<App>) -> Reply<Json<Queues>> {
-    Ok(Json(Queues { queues: app.node.queues().await? }))
+    Ok(Json(Queues { queues: app.node.queues.statuses().await? }))
 }
 
 /// Look at a queue
 #[utoipa::path(get, path = "/v1/queues/{name}", tag = "queues", params(Queue),
     responses((status = 200, description = "Its settings and counts", body = QueueStatus)))]
 async fn get_queue(State(app): State<App>, queue: Queue) -> Reply<Json<QueueStatus>> {
-    Ok(Json(app.node.queue(&queue.name).await?))
+    Ok(Json(app.node.queues.status(&queue.name).await?))
 }
 
 /// Declare a queue
@@ -66,8 +66,8 @@ async fn get_queue(State(app): State<App>, queue: Queue) -> Reply<Json<QueueStat
 /// This replaces all the settings of a queue that exists, and keeps its messages.
 #[utoipa::path(put, path = "/v1/queues/{name}", tag = "queues", params(Queue), request_body = QueueSettings,
     responses((status = 200, description = "Its settings and counts", body = QueueStatus)))]
-async fn put_queue(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<Json<QueueStatus>> {
-    app.node.put_queue(&queue.name, upload.json_alone()?, upload.idempotency).await?;
+async fn put_queue(State(app): State<App>, queue: Queue, mut upload: Upload) -> Reply<Json<QueueStatus>> {
+    app.node.queues.put(&queue.name, upload.json_alone()?, upload.idempotency).await?;
     get_queue(State(app), queue).await
 }
 
@@ -75,6 +75,6 @@ async fn put_queue(State(app): State<App>, queue: Queue, upload: Upload) -> Repl
 #[utoipa::path(delete, path = "/v1/queues/{name}", tag = "queues", params(Queue),
     responses((status = 204, description = "The queue and its messages are gone")))]
 async fn delete_queue(State(app): State<App>, queue: Queue, upload: Upload) -> Reply<StatusCode> {
-    app.node.delete_queue(&queue.name, upload.idempotency).await?;
+    app.node.queues.delete(&queue.name, upload.idempotency).await?;
     Ok(StatusCode::NO_CONTENT)
 }

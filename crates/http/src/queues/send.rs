@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use hotlist_formats::Sending;
 use hotlist_model::{Duration, Priority};
-use hotlist_node::{Node, Sent};
+use hotlist_node::{RowSize, Sent};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -53,25 +53,23 @@ async fn send_messages(State(app): State<App>, queue: Queue, request: Streamed) 
     }
     query.finish()?;
 
-    let (node, mut recipients) = (app.node.clone(), app.node.recipients(&queue.name).await?);
+    let (node, mut recipients) = (app.node.clone(), app.node.queues.recipients(&queue.name).await?);
     let read = request.read_counted(&app, move |body| {
-        let sending =
-            format.decode(&node, |decoder| decoder.send(&shared, body, |keys| recipients.add(keys)))?;
-        Ok((sending, recipients, format, node))
+        let sending = format
+            .decoder(&node.catalog(), node.limits())
+            .send(&shared, body, |keys| recipients.add(keys))?;
+        Ok((sending, recipients, format))
     });
-    let ((sending, recipients, format, node), idempotency, _share) = read.await?;
+    let ((sending, recipients, format), idempotency, _body) = read.await?;
     Ok(Json(match sending {
         Sending::Messages(unread) => {
-            let _admission = format.admit(&app.node, &unread.bytes).await?;
-            // Rows that are read on another thread must all be fetched from its cache afterwards.
-            // So it takes twice the usual size for the hop to be worth it.
-            let messages = Node::offload(unread.bytes.len() / 2, move || {
-                format.decode(&node, |decoder| decoder.sent_messages(&unread))
-            });
-            app.node.send(&queue.name, messages.await?, idempotency).await?
+            let size = (unread.bytes.len(), RowSize::MESSAGE);
+            let messages =
+                format.rows(&app.node, size, move |decoder| decoder.sent_messages(&unread), |_| 0).await?;
+            app.node.queues.send(&queue.name, messages.value, idempotency).await?
         }
         Sending::FanOut(shared) => {
-            app.node.fan_out(recipients, shared.body, shared.delivery, idempotency).await?
+            app.node.queues.fan_out(recipients, shared.body, shared.delivery, idempotency).await?
         }
     }))
 }
@@ -98,5 +96,7 @@ async fn recall_batch(
     Path(path): Path<Batch>,
     upload: Upload,
 ) -> Reply<Json<Recalled>> {
-    Ok(Json(Recalled { recalled: app.node.recall(&queue.name, path.batch, upload.idempotency).await? }))
+    Ok(Json(Recalled {
+        recalled: app.node.queues.recall(&queue.name, path.batch, upload.idempotency).await?,
+    }))
 }

@@ -9,13 +9,12 @@ use axum::http::header;
 use axum::http::request::Parts;
 use bytes::{Buf, Bytes};
 use hotlist_model::{Code, Error, Result};
-use hotlist_node::{Idempotency, Node};
+use hotlist_node::{Idempotency, Reservation, offload};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
-use super::budget::Share;
 use super::meter::Meter;
 use crate::App;
 use crate::error::Failure;
@@ -34,7 +33,7 @@ pub struct Upload {
     pub bytes: Bytes,
     pub idempotency: Option<Idempotency>,
     /// Held until the reply, for as long as what was made of the bytes is in memory.
-    pub share: Share,
+    pub reservation: Reservation,
 }
 
 impl FromRequest<App> for Upload {
@@ -43,42 +42,48 @@ impl FromRequest<App> for Upload {
     async fn from_request(request: Request, app: &App) -> Result<Self, Failure> {
         let (parts, body) = request.into_parts();
         let (limit, coding) = (app.node.limits().request_bytes, Coding::of(&parts)?);
-        let (mut frames, mut share) = (Frames::new(body, limit)?, app.bytes_in_flight.share());
+        let (mut frames, mut reservation) = (Frames::new(body, limit)?, app.node.memory.reservation());
         let mut bytes = frames.next().await?.unwrap_or_default();
-        share.take(bytes.len())?;
+        reservation.grow_upload(bytes.len())?;
         if !frames.body.is_end_stream() {
             let expected = bytes.len().saturating_add(frames.body.size_hint().lower() as usize);
             // One buffer that doubles would hold up to three times what is counted.
             let (mut full, mut block) = (Vec::new(), Vec::with_capacity(expected.min(BLOCK_BYTES)));
             block.extend_from_slice(&std::mem::take(&mut bytes));
             while let Some(frame) = frames.next().await? {
-                share.take(frame.len())?;
+                reservation.grow_upload(frame.len())?;
                 if block.len() + frame.len() > BLOCK_BYTES {
                     full.push(std::mem::replace(&mut block, Vec::with_capacity(BLOCK_BYTES)));
                 }
                 block.extend_from_slice(&frame);
             }
             full.push(block);
+            let _copy =
+                app.node.memory.reserve_more(if full.len() == 1 { 0 } else { reservation.bytes() }).await?;
             bytes = if full.len() == 1 { full.remove(0) } else { full.concat() }.into();
         }
         if coding != Coding::Identity {
-            (bytes, share) = Node::offload(usize::MAX, move || inflate(coding, bytes, limit, share)).await?;
+            (bytes, reservation) =
+                offload(usize::MAX, move || inflate(coding, bytes, limit, reservation)).await?;
         }
         let idempotency = super::idempotency(&parts)?.map(|so_far| so_far.and(&bytes));
-        Ok(Self { parts, bytes, idempotency, share })
+        Ok(Self { parts, bytes, idempotency, reservation })
     }
 }
 
 impl Upload {
     /// The same as [`json`](Self::json) for a route with no query. Ids that were put there by
     /// mistake must not be taken for "all".
-    pub fn json_alone<T: DeserializeOwned>(&self) -> Result<T> {
+    pub fn json_alone<T: DeserializeOwned>(&mut self) -> Result<T> {
         super::Query::of(&self.parts.uri).finish()?;
         self.json()
     }
 
     /// The body of a route that takes one JSON object. No body at all stands for `{}`.
-    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+    pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        /// The most that a byte of such an object comes to, as when it is a list of small numbers.
+        const PARSED_BYTES_PER_BYTE: usize = 16;
+        self.reservation.grow(self.bytes.len() * PARSED_BYTES_PER_BYTE)?;
         let text = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii();
         match text {
             [] => from_json(b"{}"),
@@ -95,16 +100,31 @@ pub fn from_json<T: DeserializeOwned>(text: &[u8]) -> Result<T> {
     json.end().map(|()| value).map_err(Error::invalid)
 }
 
-fn inflate(coding: Coding, bytes: Bytes, limit: u64, mut share: Share) -> Result<(Bytes, Share)> {
-    let (mut plain, mut whole) = (coding.decode(bytes.reader())?, Vec::new());
+fn inflate(
+    coding: Coding,
+    bytes: Bytes,
+    limit: u64,
+    mut reservation: Reservation,
+) -> Result<(Bytes, Reservation)> {
+    // One buffer that doubles would hold up to three times what is counted.
+    let (mut plain, mut blocks, mut total) = (coding.decode(bytes.reader())?, Vec::new(), 0);
     loop {
-        let added = plain.by_ref().take(INFLATE_STEP_BYTES).read_to_end(&mut whole).map_err(unreadable)?;
-        check_size(whole.len() as u64, limit)?;
-        share.take(added)?;
-        if added == 0 {
-            return Ok((whole.into(), share));
+        let mut block = Vec::with_capacity(if blocks.is_empty() { 0 } else { INFLATE_STEP_BYTES as usize });
+        let added = plain.by_ref().take(INFLATE_STEP_BYTES).read_to_end(&mut block).map_err(unreadable)?;
+        total += added;
+        check_size(total as u64, limit)?;
+        reservation.grow_upload(added)?;
+        blocks.push(block);
+        if added < INFLATE_STEP_BYTES as usize {
+            break;
         }
     }
+    if blocks.len() == 1 {
+        return Ok((blocks.remove(0).into(), reservation));
+    }
+    reservation.grow(total)?;
+    let _copy = reservation.split_off(total);
+    Ok((blocks.concat().into(), reservation))
 }
 
 /// A request whose body may be far larger than memory should hold at once.
@@ -157,13 +177,13 @@ impl Streamed {
         self,
         app: &App,
         read: impl FnOnce(&mut dyn Read) -> Result<T> + Send + 'static,
-    ) -> Result<(T, Option<Idempotency>, Share)> {
+    ) -> Result<(T, Option<Idempotency>, Reservation)> {
         let (idempotency, request_bytes) = (self.idempotency, app.node.limits().request_bytes);
-        let metered = move |body: &mut dyn Read, share, held_max| {
-            let mut meter = Meter::new(body, idempotency, share, held_max);
+        let metered = move |body: &mut dyn Read, reservation, held_max| {
+            let mut meter = Meter::new(body, idempotency, reservation, held_max);
             let value = read(&mut meter)?;
-            let (idempotency, share) = meter.finish();
-            Ok((value, idempotency, share))
+            let (idempotency, reservation) = meter.finish();
+            Ok((value, idempotency, reservation))
         };
         let is_small = self
             .body
@@ -172,13 +192,13 @@ impl Streamed {
             .is_some_and(|bytes| bytes <= UNSTREAMED_BYTES_MAX.min(request_bytes));
         if is_small && Coding::of(&self.parts)? == Coding::Identity {
             let request = Request::from_parts(self.parts, self.body);
-            let Upload { bytes, share, .. } =
+            let Upload { bytes, reservation, .. } =
                 Upload::from_request(request, app).await.map_err(|failure| failure.0)?;
             // Rows of messages are not decoded yet, so it takes twice the usual size to be worth a hop.
-            return Node::offload(bytes.len() / 2, move || metered(&mut &bytes[..], share, 0)).await;
+            return offload(bytes.len() / 2, move || metered(&mut &bytes[..], reservation, 0)).await;
         }
-        let share = app.bytes_in_flight.share();
-        self.read(app, move |body| metered(body, share, request_bytes as usize)).await
+        let reservation = app.node.memory.reservation();
+        self.read(app, move |body| metered(body, reservation, request_bytes as usize)).await
     }
 }
 

@@ -2,9 +2,7 @@
 
 use std::io::{self, Read};
 
-use hotlist_node::Idempotency;
-
-use super::budget::Share;
+use hotlist_node::{Idempotency, Reservation};
 
 /// The body is hashed in blocks of this size, so that how it arrived makes no difference.
 const BLOCK_BYTES: usize = 64 << 10;
@@ -14,17 +12,22 @@ pub struct Meter<R> {
     input: R,
     idempotency: Option<Idempotency>,
     block: Vec<u8>,
-    share: Share,
+    reservation: Reservation,
     held_max: usize,
 }
 
 impl<R> Meter<R> {
-    pub fn new(input: R, idempotency: Option<Idempotency>, share: Share, held_max: usize) -> Self {
-        Self { input, idempotency, block: Vec::new(), share, held_max }
+    pub fn new(
+        input: R,
+        idempotency: Option<Idempotency>,
+        reservation: Reservation,
+        held_max: usize,
+    ) -> Self {
+        Self { input, idempotency, block: Vec::new(), reservation, held_max }
     }
 
-    pub fn finish(self) -> (Option<Idempotency>, Share) {
-        (self.idempotency.map(|so_far| so_far.and(&self.block)), self.share)
+    pub fn finish(self) -> (Option<Idempotency>, Reservation) {
+        (self.idempotency.map(|so_far| so_far.and(&self.block)), self.reservation)
     }
 }
 
@@ -34,7 +37,7 @@ impl<R: Read> Read for Meter<R> {
         let held = length.min(self.held_max);
         if held > 0 {
             self.held_max -= held;
-            self.share.take(held).map_err(io::Error::other)?;
+            self.reservation.grow_upload(held).map_err(io::Error::other)?;
         }
         if let Some(so_far) = &mut self.idempotency {
             self.block.extend_from_slice(&buffer[..length]);

@@ -1,7 +1,6 @@
 //! Taking requests apart, with errors in the form that all routes share.
 
 mod body;
-mod budget;
 mod meter;
 mod query;
 mod rows;
@@ -13,7 +12,6 @@ use hotlist_node::Idempotency;
 use serde::de::DeserializeOwned;
 
 pub use self::body::{Streamed, Upload, from_json};
-pub use self::budget::Budget;
 pub use self::query::Query;
 pub use self::rows::Format;
 use crate::error::Failure;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::http::header;
 use axum::http::request::Parts;
 use hotlist_formats::{Decoder, Mapping, MediaType};
-use hotlist_model::{Error, Result};
-use hotlist_node::{Admission, Node};
+use hotlist_model::{Error, Limits, Result};
+use hotlist_node::{Catalog, Node, Reserved, RowSize};
 
 use super::Query;
 use crate::App;
@@ -40,25 +40,26 @@ impl Format {
         query.finish().map(|()| format)
     }
 
-    /// Waits until there is memory for the rows of `body`.
-    pub async fn admit<'a>(&self, node: &'a Node, body: &[u8]) -> Result<Admission<'a>> {
-        let rows = || match self.media.format {
-            hotlist_formats::Format::Arrow => body.len() / size_of::<u64>(),
-            hotlist_formats::Format::Csv => body.iter().filter(|byte| b"\r\n".contains(byte)).count(),
-            _ => body.iter().filter(|&&byte| byte == b'{').count(),
-        };
-        node.admit(body.len(), rows).await
+    /// A decoder under `limits`, with the kinds and the time zone of `catalog`.
+    pub fn decoder<'a>(&'a self, catalog: &'a Catalog, limits: &'a Limits) -> Decoder<'a> {
+        let (kinds, zone) = (catalog.kinds(), catalog.timezone());
+        Decoder { media: self.media, mapping: self.mapping.as_deref(), kinds, zone, limits }
     }
 
-    /// Hands `decode` a decoder that has the node's kinds, time zone and limits.
-    pub fn decode<T>(&self, node: &Node, decode: impl FnOnce(Decoder) -> Result<T>) -> Result<T> {
-        let (catalog, mapping) = (node.catalog(), self.mapping.as_deref());
-        decode(Decoder {
-            media: self.media,
-            mapping,
-            kinds: catalog.kinds(),
-            zone: catalog.timezone(),
-            limits: node.limits(),
-        })
+    /// Decodes rows of one `size` from a body of `bytes`, within the memory budget.
+    pub async fn rows<T: Send + 'static>(
+        self,
+        node: &Node,
+        (bytes, size): (usize, RowSize),
+        decode: impl Fn(Decoder) -> Result<Vec<T>> + Send + Sync + 'static,
+        list_values: fn(&T) -> usize,
+    ) -> Result<Reserved<Vec<T>>> {
+        let catalog = node.catalog();
+        let decode = move |limits: &Limits| {
+            let rows = decode(self.decoder(&catalog, limits))?;
+            let counts = [rows.len(), rows.iter().map(list_values).sum()];
+            Ok((rows, counts))
+        };
+        node.memory.decode(bytes, size, node.limits(), decode).await
     }
 }

@@ -1,5 +1,7 @@
 //! A column of ids.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::Id;
@@ -7,10 +9,35 @@ use super::Id;
 /// Ids in one word each. An integer is its own word. A word with the top bit set holds the start
 /// and length of some text in a shared buffer, where no text at all means that the id is absent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Unchecked")]
 pub struct Ids {
     #[serde(with = "crate::packed")]
     words: Vec<u64>,
     text: String,
+}
+
+/// A column as it is decoded. Its words may point outside its text.
+#[derive(Deserialize)]
+struct Unchecked {
+    #[serde(with = "crate::packed")]
+    words: Vec<u64>,
+    text: String,
+}
+
+impl TryFrom<Unchecked> for Ids {
+    type Error = &'static str;
+
+    fn try_from(Unchecked { words, text }: Unchecked) -> Result<Self, Self::Error> {
+        let is_sound = words.iter().all(|&word| word < TEXT || text.get(span(word)).is_some());
+        is_sound.then_some(Self { words, text }).ok_or("a column of ids is damaged")
+    }
+}
+
+/// Where the text of a word lies in the buffer.
+#[inline(always)]
+fn span(word: u64) -> Range<usize> {
+    let start = ((word - TEXT) >> LENGTH_BITS) as usize;
+    start..start + (word % (1 << LENGTH_BITS)) as usize
 }
 
 const TEXT: u64 = 1 << 63;
@@ -65,7 +92,7 @@ impl Ids {
     }
 
     #[inline]
-    pub fn warm(&self, rows: std::ops::Range<usize>) {
+    pub fn warm(&self, rows: Range<usize>) {
         crate::warm(&self.words[rows]);
     }
 
@@ -74,8 +101,7 @@ impl Ids {
         if word < TEXT {
             return Id::Int(word);
         }
-        let start = ((word - TEXT) >> LENGTH_BITS) as usize;
-        Id::Text(&self.text[start..start + (word % (1 << LENGTH_BITS)) as usize])
+        Id::Text(&self.text[span(word)])
     }
 
     #[inline]
@@ -89,6 +115,34 @@ impl Ids {
             }
         };
         self.words.push(word);
+    }
+
+    /// Makes a large column that is full grow by an eighth, where pushing `id` would double it. A column
+    /// that was just loaded is full, so one new id in each shard would double most of the state.
+    #[inline]
+    pub(super) fn make_room(&mut self, id: Id) {
+        const DOUBLING_LEN_MAX: usize = 4096;
+        let (len, text_bytes) = (self.len(), if let Id::Text(text) = id { text.len() } else { 0 });
+        if len > DOUBLING_LEN_MAX && len == self.words.capacity() {
+            self.words.reserve_exact(len / 8);
+        }
+        if len > DOUBLING_LEN_MAX && self.text.len() + text_bytes > self.text.capacity() {
+            self.text.reserve_exact(text_bytes + self.text.len() / 8);
+        }
+    }
+
+    /// Replaces the id in `row`. Its old text stays in the buffer until the column is [taken](Self::take).
+    pub(super) fn set(&mut self, row: usize, id: Option<Id>) {
+        match id {
+            Some(id) => self.push(id),
+            None => self.words.push(ABSENT),
+        }
+        self.words.swap_remove(row);
+    }
+
+    /// Whether no id is absent.
+    pub fn is_complete(&self) -> bool {
+        !self.words.contains(&ABSENT)
     }
 
     /// Adds any 64-bit integer, signed or not.

@@ -15,9 +15,21 @@ pub struct IdSet {
     /// reads no id, and a search reads only the one that it is looking for.
     numbers: Table<u64>,
     hasher: IdHasher,
+    /// The text of removed ids that `ids` still holds.
+    dead_bytes: usize,
 }
 
 impl IdSet {
+    /// A set that holds `len` ids without growing, and has little room for more.
+    pub fn with_capacity(len: usize) -> Self {
+        Self { ids: Ids::with_capacity(len), numbers: Table::with_capacity(len * 3 / 4), ..Self::default() }
+    }
+
+    /// Whether each number has an id that no other number has.
+    pub fn is_distinct(&self) -> bool {
+        self.numbers.len() == self.ids.len() && self.ids.is_complete()
+    }
+
     pub fn ids(&self) -> &Ids {
         &self.ids
     }
@@ -77,8 +89,28 @@ impl IdSet {
 
     /// Gives `id` the next number. If it had one, that stays in the column but is no longer found.
     pub fn renumber(&mut self, id: Id) -> u32 {
+        self.ids.make_room(id);
         self.ids.push(id);
         self.index(self.ids.len() as u32 - 1)
+    }
+
+    /// Takes out the id with `number`. That leaves an absent id in the column, for [`reuse`](Self::reuse).
+    pub fn remove(&mut self, number: u32) {
+        let Some(id) = self.ids.get(number as usize) else { return };
+        self.numbers.remove(self.tag(id), |&entry| entry as u32 == number + 1, |entry| entry >> 32 << 32);
+        self.dead_bytes += if let Id::Text(text) = id { text.len() } else { 0 };
+        self.ids.set(number as usize, None);
+        // Copying the column costs a word for each id, so it waits until as much can be freed.
+        if self.dead_bytes > (self.ids.text_bytes() / 2).max(self.len()) {
+            (self.ids, self.dead_bytes) = (self.ids.take(0..self.len()), 0);
+        }
+    }
+
+    /// Gives a new id a number that was [removed](Self::remove).
+    pub fn reuse(&mut self, number: u32, id: Id) {
+        debug_assert!(self.ids.get(number as usize).is_none() && self.find(id).is_none());
+        self.ids.set(number as usize, Some(id));
+        self.index(number);
     }
 
     fn index(&mut self, number: u32) -> u32 {
@@ -116,7 +148,7 @@ fn holds(ids: &Ids, entry: u64, tag: u64, id: Id) -> bool {
 
 impl From<Ids> for IdSet {
     fn from(ids: Ids) -> Self {
-        let mut set = Self { numbers: Table::with_capacity(ids.len()), ids, hasher: IdHasher::default() };
+        let mut set = Self { numbers: Table::with_capacity(ids.len()), ids, ..Self::default() };
         for number in 0..set.len() as u32 {
             set.index(number);
         }
@@ -133,5 +165,20 @@ impl Serialize for IdSet {
 impl<'de> Deserialize<'de> for IdSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ids::deserialize(deserializer).map(Self::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_set_that_was_loaded_grows_by_a_little() {
+        let mut ids = Ids::default();
+        (0..10_000).for_each(|number| ids.push(Id::Text(&format!("t{number:50}"))));
+        let mut set = IdSet::from(ids.clone());
+        let before = set.ids().memory_bytes();
+        set.intern(Id::Text("new"));
+        assert!((before + 1..before * 6 / 5).contains(&set.ids().memory_bytes()));
     }
 }

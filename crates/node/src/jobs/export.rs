@@ -15,12 +15,11 @@ impl Run {
         (stamp, scores): (Stamp, Scores),
         also: Vec<OwnedId>,
     ) -> Result<Changes> {
-        let (export, now) = (export.clone(), self.node().now());
-        self.node()
-            .0
-            .engine
-            .chore(move |state| state.changes(&export, shard, (stamp, &scores), &also, now))
-            .await
+        let (replica, export, now) = (&self.context().replica, export.clone(), self.context().now());
+        replica.barrier().await?;
+        replica
+            .items_in_background(move |items| items.changes(&export, shard, (stamp, &scores), &also, now))
+            .await?
     }
 
     /// [Confirms](Self::confirm) the run, and logs that it is about to write the totals of `items`.

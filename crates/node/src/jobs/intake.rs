@@ -4,9 +4,10 @@ use futures_util::FutureExt;
 use hotlist_engine::jobs::{Place, Proof, SET_ASIDE_MAX, Step, Tally};
 use hotlist_model::{Code, Duration, Events, Result};
 
-use super::{Handle, Job, shorten};
-use crate::events::EVENT_BYTES;
-use crate::{Encoded, Node};
+use super::{Handle, Job, JobContext, JobService, shorten};
+use crate::items::EVENT_BYTES;
+use crate::offload::offload;
+use crate::writer::Encoded;
 
 const BACKOFF: [Duration; 2] = [Duration(100), Duration::seconds(5)];
 /// How long a closing node waits for a source to acknowledge what it has counted.
@@ -49,13 +50,13 @@ pub(super) struct Link {
     problem: Option<String>,
 }
 
-impl Node {
+impl JobService {
     /// Runs `consume` again whenever it fails. It is to return once the node is [closing](Intake::closing).
     pub fn consume<F>(&self, job: Job, consume: impl Fn(Intake) -> F + Send + 'static)
     where
         F: Future<Output = Result<(), String>> + Send,
     {
-        let (intake, closing) = (Intake(self.add_job(job, None)), self.0.closing.clone());
+        let (intake, closing) = (Intake(self.add_job(job, None)), self.0.context.tasks.closing.clone());
         let attempts = async move {
             while let Err(error) = consume(intake.clone()).await {
                 if !intake.back_off(&error).await {
@@ -63,7 +64,7 @@ impl Node {
                 }
             }
         };
-        self.0.tasks.spawn(async move {
+        self.0.context.tasks.spawn_graceful(async move {
             tokio::select! {
                 () = attempts => {}
                 () = closing.cancelled().then(|()| tokio::time::sleep(GRACE.into())) => {}
@@ -73,17 +74,17 @@ impl Node {
 }
 
 impl Intake {
-    pub fn node(&self) -> &Node {
-        &self.0.node
+    pub fn context(&self) -> &JobContext {
+        self.0.context()
     }
 
     /// Waits until the node is closing. A source may still finish the batch that it has in hand.
     pub async fn closing(&self) {
-        self.node().0.closing.cancelled().await;
+        self.context().tasks.closing.cancelled().await;
     }
 
     pub fn is_closing(&self) -> bool {
-        self.node().0.closing.is_cancelled()
+        self.context().tasks.closing.is_cancelled()
     }
 
     /// Reports a failure, and waits the longer the more there have been in a row. Says whether to try
@@ -100,23 +101,23 @@ impl Intake {
     fn failed(&self, error: String) -> u32 {
         self.0.count_end(&Err(error.clone()));
         self.0.show_health(true, None);
-        let link = &mut *self.0.entry.link.lock();
+        let link = &mut *self.0.local.link.lock();
         (link.connected, link.error, link.failures) = (false, Some(error), link.failures.saturating_add(1));
         link.failures
     }
 
     /// Says that messages were taken, or that there are none.
     pub fn working(&self) {
-        let link = &mut *self.0.entry.link.lock();
+        let link = &mut *self.0.local.link.lock();
         (link.connected, link.error, link.failures) =
             (true, link.problem.clone(), link.problem.is_some().into());
-        self.0.show_health(link.problem.is_some(), Some(self.node().now()));
+        self.0.show_health(link.problem.is_some(), Some(self.context().now()));
     }
 
     /// Shows the job as failing even while it is [working](Self::working), until this is given `None`.
     pub fn set_problem(&self, problem: Option<String>) {
         let problem = problem.as_deref().map(shorten);
-        let old = std::mem::replace(&mut self.0.entry.link.lock().problem, problem.clone());
+        let old = std::mem::replace(&mut self.0.local.link.lock().problem, problem.clone());
         match problem {
             _ if problem == old => {}
             Some(problem) => _ = self.failed(problem),
@@ -126,26 +127,25 @@ impl Intake {
 
     /// Fails unless the log would take events now. Only a write can show that.
     pub async fn check_writable(&self) -> Result<()> {
-        // A node that has just started has not measured its state yet.
-        self.node().measure_afresh().await?;
-        self.node().check_room()?;
+        self.context().writer.check_can_add()?;
         self.0.log(Step::Define).await.map(drop)
     }
 
     /// The last stretch of a list that was counted.
-    pub async fn place(&self) -> Result<Place> {
-        self.0.read(|record| record.taken.place).await
+    pub fn place(&self) -> Place {
+        self.0.read(|record| record.taken.place)
     }
 
     /// For each hash of a message id, whether that message was counted.
-    pub async fn has_seen(&self, ids: Vec<u64>) -> Result<Vec<bool>> {
-        self.0.read(move |record| ids.into_iter().map(|id| record.taken.has_seen(id)).collect()).await
+    pub fn has_seen(&self, ids: &[u64]) -> Vec<bool> {
+        self.0.read(|record| ids.iter().map(|&id| record.taken.has_seen(id)).collect())
     }
 
     /// Makes the `events` of `good` messages ready for the log. Any number of tasks may at once.
-    pub async fn prepare(&self, events: Events, good: usize, bad: Vec<Unreadable>) -> Result<Haul> {
-        let events = self.node().prepare_events(events.len() * EVENT_BYTES, move |_| Ok(events)).await?;
-        Ok(Haul { events: vec![events], good, bad })
+    pub async fn prepare(&self, events: Events, good: usize, bad: Vec<Unreadable>) -> Haul {
+        let items = self.context().items.clone();
+        let events = offload(events.len() * EVENT_BYTES, move || items.prepare(events)).await;
+        Haul { events: vec![events], good, bad }
     }
 
     /// Counts the events of `haul`, and gives back its unreadable messages, which it has recorded.
@@ -155,7 +155,7 @@ impl Intake {
         let Haul { events, good, bad } = haul;
         let shown = bad[bad.len().saturating_sub(SET_ASIDE_MAX)..].iter();
         let shown = shown.map(|bad| self.0.set_aside(&String::from_utf8_lossy(&bad.body), &bad.reason));
-        let mut draft = self.node().draft();
+        let mut draft = self.context().writer.draft();
         draft.push(Encoded::new(self.0.command(Step::Take(proof, shown.collect())))).await?;
         for events in events {
             draft.push(events).await?;
@@ -170,7 +170,7 @@ impl Intake {
         let rows = Tally { written: good as u64, missing: 0, set_aside: bad.len() as u64 };
         self.0.count_rows(rows);
         self.working();
-        let total = &mut self.0.entry.link.lock().rows;
+        let total = &mut self.0.local.link.lock().rows;
         (total.written, total.set_aside) = (total.written + rows.written, total.set_aside + rows.set_aside);
         Ok(Some(bad))
     }

@@ -7,17 +7,19 @@ use hotlist_engine::{Command, Item};
 use hotlist_model::{Change, ItemPatch, Pinned, Result, Timestamp};
 
 use super::Run;
-use crate::Encoded;
+use crate::writer::Encoded;
 
 impl Run {
     /// Logs those of `rows` that change something. Their `counts` do not replace an item's totals,
     /// but are added to them, the first time that they come. `database` is as in [`Import`].
     pub async fn load(&self, database: &str, mut rows: Vec<ItemPatch>) -> Result<()> {
-        let node = self.node();
-        let items = node.find_items(rows.iter().map(|row| row.id.clone()).collect()).await?;
-        let mut items: HashMap<_, _> = items.into_iter().map(|item| (item.id.clone(), item)).collect();
+        let context = self.context();
+        let found = context.items.find(rows.iter().map(|row| row.id.clone()).collect()).await?;
+        let mut items: HashMap<_, _> = found.iter().map(|item| (&item.id, item)).collect();
         // What `retention` has dropped would otherwise come back with every load.
-        if let Some(kept_from) = node.catalog().settings().retention.map(|retention| node.now() - retention) {
+        if let Some(kept_from) =
+            context.catalog().settings().retention.map(|retention| context.now() - retention)
+        {
             rows.retain(|row| items.contains_key(&row.id) || !has_run_out(row, kept_from));
         }
 
@@ -31,20 +33,20 @@ impl Run {
                 row.published_at = Change::Keep;
             }
         }
-        let new = node.query(move |state| {
-            totals.retain(|(id, kind, _)| !state.was_given(id.id(), *kind));
+        let new = context.replica.items(move |items| {
+            totals.retain(|(id, kind, _)| !items.was_given(id.id(), *kind));
             totals
         });
         let import = Import { database: database.to_owned(), totals: new.await? };
 
         // Of rows that share an id, only the first can be held against the item as it is now.
-        rows.retain(|row| items.remove(&row.id).is_none_or(|item| changes(row, &item)));
+        rows.retain(|row| items.remove(&row.id).is_none_or(|item| changes(row, item)));
         if rows.is_empty() && import.totals.is_empty() {
             return Ok(());
         }
-        node.check_room()?;
         let written = rows.len();
-        let mut draft = node.draft_items(self.fenced().await?, rows, Command::Items).await?;
+        let mut draft =
+            context.items.add_to(self.fenced().await?, rows, |rows| Command::Items(rows.into())).await?;
         draft.push(Encoded::new(Command::Import(import.into()))).await?;
         draft.commit(None).await?;
         self.count(written, 0);

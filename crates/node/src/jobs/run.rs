@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Handle, shorten};
-use crate::{Draft, Encoded, Node};
+use super::{Handle, JobContext, shorten};
+use crate::writer::{Draft, Encoded};
 
 /// Clones share the run.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Run {
     pub(super) async fn begin(handle: Handle, begin: Begin) -> Result<Self> {
         let (number, began) = (begin.number, Instant::now());
         handle.log(Step::Begin(begin)).await?;
-        let read = handle.read(|record| {
+        let (notes, follows_success) = handle.read(|record| {
             let notes = Notes {
                 rows: Tally::default(),
                 memory: [(); 2].map(|()| record.memory.clone()),
@@ -42,7 +42,6 @@ impl Run {
             };
             (notes, record.runs.get(1).is_none_or(|run| run.status == RunStatus::Ok))
         });
-        let (notes, follows_success) = read.await?;
         Ok(Self { handle, number, began, follows_success, notes: Arc::new(notes.into()) })
     }
 
@@ -94,8 +93,8 @@ impl Run {
         }
     }
 
-    pub fn node(&self) -> &Node {
-        &self.handle.node
+    pub fn context(&self) -> &JobContext {
+        self.handle.context()
     }
 
     /// Counts from 1, over all nodes.
@@ -151,7 +150,7 @@ impl Run {
     pub(super) async fn fenced(&self) -> Result<Draft<'_>> {
         let rows = self.notes.lock().rows;
         let report = Report { number: self.number, rows, memory: None, set_aside: None, end: None };
-        let mut draft = self.node().draft();
+        let mut draft = self.context().writer.draft();
         draft.push(Encoded::new(self.handle.command(Step::Report(report)))).await?;
         Ok(draft)
     }
@@ -167,7 +166,8 @@ impl Run {
         };
         let report =
             Report { number: self.number, rows, memory: memory.clone(), set_aside: set_aside.clone(), end };
-        self.node()
+        self.context()
+            .writer
             .write([self.handle.command(Step::Report(report))].into_iter().chain(command), None)
             .await?;
         let mut notes = self.notes.lock();

@@ -1,12 +1,11 @@
 //! Jobs as an operator sees and prods them.
 
 use hotlist_engine::jobs::{Record, RunRecord, RunStatus, SetAside, Step, Tally};
-use hotlist_model::{Code, Duration, Result, Timestamp};
+use hotlist_model::{Code, Duration, Idempotency, Result, Timestamp};
 use serde::Serialize;
 
 use super::timer::POLL;
-use super::{Handle, Job};
-use crate::{Idempotency, Node};
+use super::{Handle, Job, JobService};
 
 const FIRINGS_SHOWN: usize = 5;
 
@@ -49,20 +48,16 @@ pub enum JobState {
     Failing,
 }
 
-impl Node {
-    pub async fn jobs(&self) -> Result<Vec<JobStatus>> {
-        self.sync().await.ok();
-        let names: Vec<_> = self.0.jobs.all.lock().keys().cloned().collect();
-        let mut jobs = Vec::new();
-        for name in names {
-            jobs.push(self.job_handle(&name)?.status().await?);
-        }
-        Ok(jobs)
+impl JobService {
+    pub async fn statuses(&self) -> Result<Vec<JobStatus>> {
+        self.0.context.replica.sync().await.ok();
+        let names: Vec<_> = self.0.all.lock().keys().cloned().collect();
+        names.iter().map(|name| Ok(self.job_handle(name)?.status())).collect()
     }
 
-    pub async fn job(&self, name: &str) -> Result<JobStatus> {
-        self.sync().await.ok();
-        self.job_handle(name)?.status().await
+    pub async fn status(&self, name: &str) -> Result<JobStatus> {
+        self.0.context.replica.sync().await.ok();
+        Ok(self.job_handle(name)?.status())
     }
 
     /// Asks for a run, after the one under way if there is one. With `afresh` it recalls nothing,
@@ -72,36 +67,32 @@ impl Node {
         name: &str,
         afresh: bool,
         idempotency: Option<Idempotency>,
-    ) -> Result<impl Future<Output = Result<()>> + use<>> {
+    ) -> Result<impl Future<Output = ()> + use<>> {
         let handle = self.job_handle(name)?;
-        if handle.entry.timer.is_none() {
+        if handle.local.timer.is_none() {
             return Err(Code::Conflict.error(format_args!("{name:?} has no runs: it consumes all the time")));
         }
-        self.write([handle.command(Step::Request { afresh })], idempotency).await?;
+        self.0.context.writer.write([handle.command(Step::Request { afresh })], idempotency).await?;
         // The request is still waiting for the next run, or the latest has taken it up.
-        let number = handle.read(|record| record.latest() + u64::from(record.requested.is_some())).await?;
+        let number = handle.read(|record| record.latest() + u64::from(record.requested.is_some()));
         let ended = move |record: &Record| {
             let ended = |run: &RunRecord| matches!(run.status, RunStatus::Ok | RunStatus::Failed);
             record.runs.iter().any(|run| run.number >= number && ended(run))
         };
         Ok(async move {
-            while !handle.read(ended).await? {
+            while !handle.read(ended) {
                 tokio::time::sleep(Duration(POLL.0 / 10).into()).await;
             }
-            Ok(())
         })
     }
 }
 
 impl Handle {
-    async fn status(&self) -> Result<JobStatus> {
-        let handle = self.clone();
-        self.read(move |record| handle.describe(record)).await
-    }
-
-    fn describe(&self, record: &Record) -> JobStatus {
-        let (now, zone) = (self.node.now(), self.node.catalog().timezone().cloned().unwrap_or_default());
-        let (timer, link) = (self.entry.timer.as_ref(), self.entry.link.lock().clone());
+    fn status(&self) -> JobStatus {
+        let record = &self.read(Record::clone);
+        let (now, zone) =
+            (self.context().now(), self.context().catalog().timezone().cloned().unwrap_or_default());
+        let (timer, link) = (self.local.timer.as_ref(), self.local.link.lock().clone());
         let (running, failures, error) = match timer {
             None => (link.connected, link.failures, link.error),
             Some(_) => {
@@ -112,7 +103,7 @@ impl Handle {
         };
         let next = |after: &Timestamp| timer?.schedule.next(*after, record.origin, &zone);
         JobStatus {
-            job: self.entry.job.clone(),
+            job: self.local.job.clone(),
             state: match (failures, running) {
                 (0, false) => JobState::Waiting,
                 (0, true) => JobState::Running,

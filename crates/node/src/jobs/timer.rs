@@ -3,8 +3,7 @@
 use hotlist_engine::jobs::{Begin, Record, RunStatus, Step, Trigger};
 use hotlist_model::{Code, Duration, Result, Timestamp, Zone};
 
-use super::{Handle, Job, Run, Schedule};
-use crate::Node;
+use super::{Handle, Job, JobService, Run, Schedule};
 
 /// How soon a node sees a request that another took, or a step of its clock.
 pub(super) const POLL: Duration = Duration(100);
@@ -38,7 +37,7 @@ impl Timer {
     }
 }
 
-impl Node {
+impl JobService {
     /// Has `work` run whenever `timer` says, until the node closes. Of all the nodes that have a job
     /// of this name, one runs it at a time. A run that fails or is cut off is repeated.
     pub async fn schedule<F>(
@@ -51,11 +50,11 @@ impl Node {
         F: Future<Output = Result<(), String>> + Send,
     {
         let handle = self.add_job(job, Some(timer.clone()));
-        let is_new = handle.read(|record| record.subject).await? != Some(timer.subject);
+        let is_new = handle.read(|record| record.subject) != Some(timer.subject);
         handle
             .log(if is_new && timer.eager { Step::Request { afresh: false } } else { Step::Define })
             .await?;
-        self.spawn(async move {
+        self.0.context.tasks.spawn(async move {
             loop {
                 match handle.begin_when_due(&timer).await {
                     Ok(run) => run.finish(work(run.clone()), timer.timeout).await,
@@ -75,9 +74,8 @@ impl Node {
 impl Handle {
     async fn begin_when_due(&self, timer: &Timer) -> Result<Run> {
         loop {
-            let (handle, timer) = (self.clone(), timer.clone());
-            let next = self.read(move |record| handle.next_run(&timer, record)).await?;
-            match next.map(|begin| (begin.due - self.node.now(), begin)) {
+            let next = self.read(|record| self.next_run(timer, record));
+            match next.map(|begin| (begin.due - self.context().now(), begin)) {
                 Some((wait, begin)) if wait <= Duration::ZERO => {
                     return Run::begin(self.clone(), begin).await;
                 }
@@ -88,13 +86,15 @@ impl Handle {
 
     fn next_run(&self, timer: &Timer, record: &Record) -> Option<Begin> {
         self.show_health(record.failures > 0, record.last_success);
-        let (node, zone) = (&self.node.0, self.node.catalog().timezone().cloned().unwrap_or_default());
+        let (process, zone) =
+            (&self.jobs.0.process, self.context().catalog().timezone().cloned().unwrap_or_default());
         // This task does not look while its own run lasts, and an unshared store has no other node.
-        let seize =
-            record.running().is_some_and(|run| run.node == node.jobs.process || !node.store.is_shared());
+        let seize = record
+            .running()
+            .is_some_and(|run| run.node == *process || !self.context().replica.store().is_shared());
         let free = if record.running().is_some() && !seize { record.leased_until } else { Timestamp::MIN };
         let (due, trigger) = timer.due(record, &zone)?;
-        let (number, node) = (record.latest() + 1, node.jobs.process.clone());
+        let (number, node) = (record.latest() + 1, process.clone());
         Some(Begin { number, trigger, node, subject: timer.subject, due: due.max(free), seize })
     }
 }

@@ -1,8 +1,8 @@
 //! Where the outcome of a write goes.
 
 use hotlist_engine::{Accepted, Outcome};
-use hotlist_model::Result;
-use tokio::sync::oneshot::Sender;
+use hotlist_model::{Code, Result};
+use tokio::sync::oneshot::{Receiver, Sender};
 
 pub enum Reply {
     Own(Sender<Result<Outcome>>),
@@ -22,4 +22,10 @@ impl Reply {
             }
         }
     }
+}
+
+/// Waits for the outcome of a write. Its reply is dropped if the entry was appended and could not be followed.
+pub async fn outcome(answer: Receiver<Result<Outcome>>) -> Result<Outcome> {
+    let unknown = "the write may have been applied; send it again with the same Idempotency-Key";
+    answer.await.unwrap_or_else(|_| Err(Code::Unavailable.error(unknown)))
 }

@@ -7,7 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
-use crate::Node;
+use super::QueueService;
 use crate::metrics::Metrics;
 
 type Labels = Vec<(&'static str, String)>;
@@ -23,15 +23,11 @@ pub struct QueueMetrics {
 impl QueueMetrics {
     pub fn new(metrics: &Metrics) -> Self {
         Self {
-            waiting: metrics.register("queue_waiting", "Messages that wait, by priority", Family::default()),
-            leased: metrics.register("queue_leased", "Messages that are leased", Family::default()),
-            dead: metrics.register("queue_dead", "Dead messages", Family::default()),
-            oldest_age: metrics.register(
-                "queue_oldest_age_seconds",
-                "The age of the oldest waiting message",
-                Family::default(),
-            ),
-            messages: metrics.register("queue_messages", "What has become of messages", Family::default()),
+            waiting: metrics.add("queue_waiting", "Messages that wait, by priority"),
+            leased: metrics.add("queue_leased", "Messages that are leased"),
+            dead: metrics.add("queue_dead", "Dead messages"),
+            oldest_age: metrics.add("queue_oldest_age_seconds", "The age of the oldest waiting message"),
+            messages: metrics.add("queue_messages", "What has become of messages"),
         }
     }
 
@@ -59,20 +55,15 @@ impl QueueMetrics {
             counter.inner().store(total, std::sync::atomic::Ordering::Relaxed);
         }
     }
-}
 
-impl Node {
-    /// Refills the metrics. While the guard is held, no other scrape can empty them.
-    pub(crate) async fn measure_queues(&self) -> impl Sized {
-        // If the engine is slow to answer, the last figures stand.
-        let queues = tokio::time::timeout(std::time::Duration::from_millis(500), self.queues_here()).await;
-        let metrics = self.0.queue_metrics.lock();
-        if let Ok(Ok(queues)) = queues {
-            [&metrics.waiting, &metrics.leased, &metrics.dead].iter().for_each(|family| family.clear());
-            metrics.oldest_age.clear();
-            metrics.messages.clear();
-            queues.iter().for_each(|queue| metrics.set(&queue.name, &queue.stats));
+    /// If the queue thread is slow to answer, the last figures stand.
+    pub async fn update(&mut self, queues: &QueueService) {
+        let statuses = tokio::time::timeout(std::time::Duration::from_millis(500), queues.local_statuses());
+        if let Ok(Ok(statuses)) = statuses.await {
+            [&self.waiting, &self.leased, &self.dead].iter().for_each(|family| family.clear());
+            self.oldest_age.clear();
+            self.messages.clear();
+            statuses.iter().for_each(|queue| self.set(&queue.name, &queue.stats));
         }
-        metrics
     }
 }

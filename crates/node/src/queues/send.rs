@@ -2,29 +2,29 @@
 
 use std::sync::{LazyLock, mpsc};
 
-use hotlist_engine::{Blocklist, Idempotency, Outcome};
+use hotlist_engine::{Idempotency, Outcome};
 use hotlist_model::{Delivery, Ids, Message, Result, limits};
-use hotlist_queue::{self as queue, Action, Audience, LISTED_KEYS_MAX, Sent, Sifted};
+use hotlist_queue::{self as queue, Action, Audience, Body, LISTED_KEYS_MAX, Sent, Sifted};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::mpsc::channel;
 
-use super::{another_kind, command};
-use crate::{Draft, Encoded, Holding, Node};
+use super::{QueueService, command};
+use crate::memory::Reservation;
+use crate::offload::offload;
+use crate::writer::{Draft, Encoded, another_kind_of_write};
 
-/// A key is held as it was sifted, and then also as it is queued.
-const COPIES: usize = 2;
 /// How many encoded parts of a fan-out, of a transaction each, may wait for the store.
 const PARTS_AHEAD: usize = 16;
 
-/// Fan-outs have threads of their own, so that the engine never queues behind one for the shared pool.
+/// Fan-outs have threads of their own, so that the item thread never queues behind one for the shared pool.
 static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
     ThreadPoolBuilder::new().thread_name(|n| format!("fan-out-{n}")).build().expect("threads start")
 });
 
-/// The keys of a fan-out, as they come in. Nothing is stored before [`Node::fan_out`], so an upload
+/// The keys of a fan-out, as they come in. Nothing is stored before [`QueueService::fan_out`], so an upload
 /// that breaks off leaves nothing behind.
 pub struct Recipients {
-    node: Node,
+    queues: QueueService,
     queue: String,
     blocklist: Option<String>,
     count: usize,
@@ -32,15 +32,16 @@ pub struct Recipients {
     unsifted: Ids,
     pieces: Vec<mpsc::Receiver<Sifted>>,
     sifted: Vec<Sifted>,
-    holding: Holding,
+    reservation: Reservation,
 }
 
 impl Recipients {
     /// Takes more keys, of which none may be absent. It may wait for a thread to sift earlier ones.
     pub fn add(&mut self, keys: Ids) -> Result<()> {
         self.count += keys.len();
-        limits::check("keys", self.count, self.node.limits().stream_ids)?;
-        self.holding.take((keys.len() * size_of::<u64>() + keys.text_bytes()) * COPIES)?;
+        limits::check("keys", self.count, self.queues.limits.stream_ids)?;
+        self.reservation.grow_stream(keys.len() * size_of::<u64>() + keys.text_bytes())?;
+        self.queues.memory.check_state_has(self.reservation.bytes())?;
         if self.unsifted.is_empty() {
             self.unsifted = keys;
         } else {
@@ -50,9 +51,9 @@ impl Recipients {
     }
 
     fn sift(&mut self) -> Result<()> {
-        let lists = self.node.0.engine.published.blocklists.load();
-        let list = self.blocklist.as_ref().map(|name| lists.read(name, Blocklist::clone)).transpose()?;
-        let (keys, now) = (std::mem::take(&mut self.unsifted), self.node.now());
+        let lists = &self.queues.replica.definitions().blocklists;
+        let list = self.blocklist.as_ref().map(|name| lists.get(name).cloned()).transpose()?;
+        let (keys, now) = (std::mem::take(&mut self.unsifted), self.queues.time.now());
         let (done, piece) = mpsc::sync_channel(1);
         POOL.spawn(move || {
             let blocked = list.map(|list| list.find(&keys, now)).unwrap_or_default();
@@ -79,7 +80,7 @@ impl Recipients {
     }
 }
 
-impl Node {
+impl QueueService {
     /// Queues `messages`, whose bodies must be JSON, as one batch.
     pub async fn send(
         &self,
@@ -87,33 +88,35 @@ impl Node {
         messages: Vec<Message>,
         idempotency: Option<Idempotency>,
     ) -> Result<Sent> {
-        self.check_room()?;
-        self.gate(queue).await?;
+        self.writer.check_can_add()?;
+        self.long_poll(queue).await?;
         let bytes = messages.iter().map(|message| message.body.len()).sum::<usize>()
             + messages.len() * size_of::<u64>();
         let queue = queue.to_owned();
-        let encoded = Self::offload(bytes, move || {
-            Action::send(&messages).map(|send| Encoded::of_about(bytes, command(&queue, send)))
+        let packing = offload(bytes, move || {
+            Action::send(&messages).map(|(send, blobs)| (Encoded::new(command(&queue, send)), blobs))
         });
-        let mut draft = self.draft();
-        draft.push(encoded.await?).await?;
+        let ((encoded, blobs), mut draft) = (packing.await?, self.writer.draft());
+        draft.push(encoded).await?;
+        self.bodies.remember(&blobs);
+        draft.attach(blobs).await?;
         commit(draft, idempotency).await
     }
 
     /// Starts a fan-out.
     pub async fn recipients(&self, queue: &str) -> Result<Recipients> {
-        self.check_room()?;
-        let blocklist = self.gate(queue).await?.blocklist();
+        self.writer.check_can_add()?;
+        let blocklist = self.long_poll(queue).await?.blocklist();
         let (count, unsifted, pieces, sifted) = Default::default();
         Ok(Recipients {
-            node: self.clone(),
+            queues: self.clone(),
             queue: queue.to_owned(),
             blocklist,
             count,
             unsifted,
             pieces,
             sifted,
-            holding: self.holding(),
+            reservation: self.memory.reservation(),
         })
     }
 
@@ -125,14 +128,13 @@ impl Node {
         delivery: Delivery,
         idempotency: Option<Idempotency>,
     ) -> Result<Sent> {
-        let (queue, now) = (self.queue_copy(&recipients.queue).await?, self.now());
-        let bytes = if recipients.count > LISTED_KEYS_MAX {
-            usize::MAX
-        } else {
-            recipients.holding.bytes() + body.len()
-        };
+        let (queue, now) = (self.copy(&recipients.queue).await?, self.time.now());
+        let (body, blob) = Body::pack_one(body.into());
+        self.bodies.remember(blob.as_slice());
+        let bytes =
+            if recipients.count > LISTED_KEYS_MAX { usize::MAX } else { recipients.reservation.bytes() };
         let (commands, mut prepared) = channel(PARTS_AHEAD);
-        let preparing = Self::offload(bytes, move || {
+        let preparing = offload(bytes, move || {
             let audience = recipients.audience()?;
             let is_listed = matches!(audience, Audience::Listed(_));
             let each = |action| {
@@ -144,15 +146,15 @@ impl Node {
                     drop(commands.blocking_send(encoded))
                 }
             };
-            let prepare = || queue.fan_out(audience, body.into(), &delivery, now, each);
+            let prepare = || queue.fan_out(audience, body, &delivery, now, each);
             if is_listed { prepare() } else { POOL.install(prepare) }
         });
         let staging = async {
-            let mut draft = self.draft();
+            let mut draft = self.writer.draft();
             while let Some(command) = prepared.recv().await {
                 draft.push(command).await?;
             }
-            Ok(draft)
+            draft.attach(blob).await.map(|()| draft)
         };
         let ((), draft) = tokio::try_join!(preparing, staging)?;
         commit(draft, idempotency).await
@@ -162,6 +164,6 @@ impl Node {
 async fn commit(draft: Draft<'_>, idempotency: Option<Idempotency>) -> Result<Sent> {
     match draft.commit(idempotency).await? {
         Outcome::Queue(queue::Outcome::Sent(sent)) => Ok(sent),
-        _ => Err(another_kind()),
+        _ => Err(another_kind_of_write()),
     }
 }

@@ -70,7 +70,7 @@ async fn assert_titles(node: &Node, title: &str) {
 }
 
 async fn until_l2_is(node: &Node, up: bool) {
-    until(async || node.status().await.cache.l2_up == Some(up)).await;
+    until(async || node.health.status().await.cache.l2_up == Some(up)).await;
 }
 
 fn keys(server: &Redis) -> Vec<String> {
@@ -101,7 +101,7 @@ async fn a_second_node_reads_what_the_first_served(site: &Site, servers: &[Redis
     until(async || {
         let node = site.node(None).await;
         join_all((0..8).map(|_| assert_titles(&node, "shared"))).await;
-        let (counts, metrics) = (node.status().await.cache, node.metrics().await);
+        let (counts, metrics) = (node.health.status().await.cache, node.scrape().await);
         node.close().await;
         assert_eq!(counts.l2_hits + counts.l2_misses, ITEMS as u64, "eight readers share one load");
         metrics.contains(&format!("hotlist_cache_l2_hits_total {ITEMS}\n"))
@@ -114,7 +114,7 @@ async fn expiry_in_one_node_leaves_redis_alone(site: &Site, servers: &[Redis]) {
     let node = site.node(Some(Duration(1))).await;
     until(async || {
         assert_titles(&node, "expiring").await;
-        node.status().await.cache.l2_hits >= 3 * ITEMS as u64
+        node.health.status().await.cache.l2_hits >= 3 * ITEMS as u64
     })
     .await;
     assert_eq!(servers.iter().flat_map(keys).count(), ITEMS);
@@ -153,14 +153,18 @@ async fn a_node_that_misses_redis_serves_no_old_title(site: &Site, servers: &mut
     for title in ["during", "still"] {
         retitle(&writer, title).await;
         assert_titles(&reader, title).await;
-        assert_eq!(reader.status().await.cache.l2_up, Some(false), "the next read is spared the timeout");
+        assert_eq!(
+            reader.health.status().await.cache.l2_up,
+            Some(false),
+            "the next read is spared the timeout"
+        );
     }
     servers.iter_mut().for_each(Redis::resume);
 
-    let hits = reader.status().await.cache.l2_hits;
+    let hits = reader.health.status().await.cache.l2_hits;
     until(async || {
         assert_titles(&reader, "still").await;
-        reader.status().await.cache.l2_hits > hits
+        reader.health.status().await.cache.l2_hits > hits
     })
     .await;
     tokio::join!(writer.close(), reader.close());

@@ -13,7 +13,7 @@ async fn writes_that_share_a_commit_each_get_their_own_outcome_and_outlast_a_res
     node.items(vec![ItemPatch::new(1.into())], None).await.unwrap();
     let blocked =
         BlocklistChange { list: ACTORS.into(), add: [Id::Int(2)].into_iter().collect(), ..<_>::default() };
-    node.block(vec![blocked], None).await.unwrap();
+    node.blocklists.change(blocked, None).await.unwrap();
 
     let view =
         |actor| Event { actor: (actor > 0).then_some(Id::Int(actor)), ..Event::new(Id::Int(1), Kind::VIEW) };
@@ -22,11 +22,11 @@ async fn writes_that_share_a_commit_each_get_their_own_outcome_and_outlast_a_res
         let blocked = u64::from(write % 5 > 2);
         assert_eq!(outcome, Ok(Accepted { accepted: write % 5 - blocked, blocked }));
     }
-    assert_eq!(node.item(&1.into()).await.unwrap().counts["view"], 12_800);
+    assert_eq!(node.items.get(&1.into()).await.unwrap().counts["view"], 12_800);
     node.close().await;
     assert!(node.events((0..1).map(view).collect(), None).await.is_err());
 
     let node = open().await;
-    assert_eq!(node.item(&1.into()).await.unwrap().counts["view"], 12_800);
+    assert_eq!(node.items.get(&1.into()).await.unwrap().counts["view"], 12_800);
     node.close().await;
 }

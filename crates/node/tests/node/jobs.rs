@@ -41,7 +41,7 @@ impl Rig {
             async { ended.await.unwrap_or(Err("abandoned".into())) }
         };
         let job = Job { name: "job".into(), role: "sink", r#type: "test", target: String::new() };
-        node.schedule(job, timer, work).await.unwrap();
+        node.jobs.schedule(job, timer, work).await.unwrap();
         Self { node, started }
     }
 
@@ -59,7 +59,7 @@ impl Rig {
     async fn ended(&self, number: u64) -> JobStatus {
         let poll = async {
             loop {
-                let job = self.node.job("job").await.unwrap();
+                let job = self.node.jobs.status("job").await.unwrap();
                 if job.runs.iter().any(|run| run.number == number && run.ended_at.is_some()) {
                     return job;
                 }
@@ -70,7 +70,7 @@ impl Rig {
     }
 
     async fn request(&self, afresh: bool) {
-        drop(self.node.request_run("job", afresh, None).await.unwrap());
+        drop(self.node.jobs.request_run("job", afresh, None).await.unwrap());
     }
 }
 
@@ -97,7 +97,7 @@ async fn the_night_that_repeats_an_hour_has_one_run() {
     clock.advance(Duration::minutes(30));
     rig.run(Ok(())).await;
     clock.advance(Duration::hours(1));
-    let job = rig.node.job("job").await.unwrap();
+    let job = rig.node.jobs.status("job").await.unwrap();
     assert_eq!((job.runs.len(), job.next_run_at), (1, Some(time("2026-11-02T01:30:00-05:00"))));
 }
 
@@ -123,7 +123,7 @@ async fn failures_are_retried_ever_later_and_show_until_one_succeeds() {
     }
     let job = rig.run(Ok(())).await;
     assert_eq!((job.state, job.error, job.runs[0].trigger), (JobState::Waiting, None, Trigger::Retry));
-    assert!(rig.node.metrics().await.contains(r#"hotlist_job_runs_total{name="job",status="failed"} 8"#));
+    assert!(rig.node.scrape().await.contains(r#"hotlist_job_runs_total{name="job",status="failed"} 8"#));
 }
 
 #[tokio::test]
@@ -134,7 +134,7 @@ async fn what_comes_due_during_a_run_is_one_run_after_it() {
     clock.advance(Duration::hours(3));
     rig.request(false).await;
     rig.request(false).await;
-    assert_eq!(rig.node.job("job").await.unwrap().runs.len(), 1);
+    assert_eq!(rig.node.jobs.status("job").await.unwrap().runs.len(), 1);
     ending.send(Ok(())).unwrap();
     let job = rig.run(Ok(())).await;
     assert_eq!((job.runs.len(), job.next_run_at), (2, Some(time("2026-01-01T04:00:00Z"))));
@@ -167,7 +167,7 @@ async fn a_run_that_is_cut_off_goes_on_from_what_it_confirmed() {
     let mut rig = Rig::open(directory.path(), &clock, hourly()).await;
     let (run, _ending) = rig.next().await;
     assert_eq!(run.recall::<u8>(), 1);
-    let runs = rig.node.job("job").await.unwrap().runs;
+    let runs = rig.node.jobs.status("job").await.unwrap().runs;
     assert_eq!((runs[0].trigger, runs[1].status), (Trigger::Retry, RunStatus::Interrupted));
     rig.node.close().await;
 
@@ -184,7 +184,7 @@ async fn nodes_that_share_a_job_take_turns_even_when_their_database_fails() {
     one.request(false).await;
     let (run, ending) = tokio::select! { run = one.next() => run, run = other.next() => run };
     other.request(false).await;
-    assert_eq!(other.node.job("job").await.unwrap().runs.len(), 1);
+    assert_eq!(other.node.jobs.status("job").await.unwrap().runs.len(), 1);
     ending.send(Ok(())).unwrap();
     one.ended(run.number()).await;
 

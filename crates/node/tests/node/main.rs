@@ -7,6 +7,7 @@ mod queues;
 mod recovery;
 mod simulation;
 mod time;
+mod upgrade;
 
 /// Polls until `check` holds.
 async fn until(mut check: impl AsyncFnMut() -> bool) {

@@ -22,7 +22,7 @@ async fn history(checkpoints: u64) -> TempDir {
         node.items(vec![item], None).await.unwrap();
         node.events([Event::new(Id::Int(0), Kind::VIEW)].into_iter().collect(), None).await.unwrap();
         if round < checkpoints {
-            node.checkpoint().await.unwrap();
+            node.checkpoints.write().await.unwrap();
         }
     }
     node.close().await;
@@ -51,7 +51,7 @@ async fn corrupt_checkpoint(directory: &TempDir, which: usize) {
 async fn assert_whole(node: &Node) {
     let head = node.list("new", ListQuery { fresh: true, ..ListQuery::default() }).await.unwrap();
     assert!(head.page.items.iter().all(|row| row.item.title == Some(format!("title {}", row.item.id))));
-    assert_eq!((head.page.total, node.item(&0.into()).await.unwrap().counts["view"]), (3, 3));
+    assert_eq!((head.page.total, node.items.get(&0.into()).await.unwrap().counts["view"]), (3, 3));
 }
 
 #[tokio::test]
@@ -63,8 +63,8 @@ async fn a_damaged_checkpoint_falls_back_on_the_older_or_on_the_log() {
         assert_whole(&node).await;
 
         // The damaged one is not kept as one of the two, so the next can fail in its turn.
-        node.write([], None).await.unwrap();
-        node.checkpoint().await.unwrap();
+        node.writer.write([], None).await.unwrap();
+        node.checkpoints.write().await.unwrap();
         node.close().await;
         corrupt_checkpoint(&directory, 0).await;
         let node = open(&directory).await.unwrap();
@@ -93,7 +93,7 @@ async fn a_damaged_title_costs_only_itself() {
     let head = node.list("new", ListQuery::default()).await.unwrap();
     assert!(head.page.incomplete);
     assert!(head.page.items.iter().all(|row| row.item.title.is_none() == (row.item.id == 1.into())));
-    assert_eq!(node.item(&1.into()).await.unwrap_err().code, Code::Damaged);
+    assert_eq!(node.items.get(&1.into()).await.unwrap_err().code, Code::Damaged);
 
     node.items(vec![ItemPatch { title: Change::Set("title 1".into()), ..ItemPatch::new(1.into()) }], None)
         .await
@@ -106,7 +106,7 @@ async fn a_damaged_title_costs_only_itself() {
 async fn an_entry_that_is_damaged_or_too_new_is_never_skipped() {
     let directory = history(2).await;
     let store = Store::open(&location(&directory)).await.unwrap();
-    let payload = b"\x02from the future";
+    let payload = b"\x03from the future";
     let seq =
         store.append(Append { payload: payload[..].into(), ..Append::default() }).await.unwrap().position.seq;
     store.close().await;

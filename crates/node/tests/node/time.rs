@@ -1,8 +1,13 @@
 //! What a node does as time passes, on a clock that the test moves.
 
-use hotlist_model::{Change, Delivery, Duration, Event, Id, ItemPatch, Kind, Message, Timestamp};
+use std::sync::mpsc;
+
+use hotlist_model::{
+    Change, Delivery, Duration, Event, Id, Idempotency, ItemPatch, Kind, Message, Timestamp,
+};
 use hotlist_node::{Clock, LeaseOptions, ListQuery, Location, Node, Options, QueueSettings, Settings};
 use tempfile::TempDir;
+use tokio::sync::oneshot;
 
 use crate::until;
 
@@ -45,24 +50,57 @@ async fn a_board_that_stops_refreshing_shows_in_as_of_the_metrics_and_readiness(
     let node = open(&directory, &clock, Settings::default()).await;
     assert_eq!(node.list("hot", ListQuery::default()).await.unwrap().page.as_of, START);
 
-    let ((stalled, has_stalled), (release, released)) =
-        (tokio::sync::oneshot::channel(), std::sync::mpsc::channel::<()>());
-    let staller = node.clone();
-    tokio::spawn(async move { staller.query(move |_| (stalled.send(()), released.recv())).await });
+    let ((stalled, has_stalled), (release, released)) = (oneshot::channel(), mpsc::channel::<()>());
+    node.stall_items(move || _ = (stalled.send(()), released.recv()));
     has_stalled.await.unwrap();
-    assert!(node.status().await.ready);
+    assert!(node.health.status().await.ready);
     clock.advance(Duration::minutes(1));
 
     assert_eq!(node.list("hot", ListQuery::default()).await.unwrap().page.as_of, START);
-    assert!(node.metrics().await.contains("hotlist_staleness_seconds 60.0"));
-    assert!(node.readiness().unwrap_err().message.contains("not been refreshed for 60s"));
+    assert!(node.scrape().await.contains("hotlist_staleness_seconds 60.0"));
+    assert!(node.health.readiness().unwrap_err().message.contains("not been refreshed for 60s"));
 
     drop(release);
-    until(async || node.status().await.ready).await;
+    until(async || node.health.status().await.ready).await;
     assert_eq!(
         node.list("hot", ListQuery::default()).await.unwrap().page.as_of,
         START + Duration::minutes(1)
     );
+    node.close().await;
+}
+
+#[tokio::test]
+async fn two_stalls_in_a_row_show_in_readiness_and_hold_up_no_write() {
+    let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(START));
+    let node = open(&directory, &clock, Settings::default()).await;
+    node.items(vec![ItemPatch::new(1.into())], None).await.unwrap();
+    node.queues.put("q", QueueSettings::default(), None).await.unwrap();
+    let stall = || {
+        let ((stalled, has_stalled), (release, released)) = (oneshot::channel(), mpsc::channel::<()>());
+        node.stall_items(move || _ = (stalled.send(()), released.recv()));
+        (has_stalled, release)
+    };
+
+    // They span the end of a minute, at which the node logs an entry of its own.
+    clock.advance(Duration::seconds(57));
+    let [first, second] = [stall(), stall()];
+    first.0.await.unwrap();
+    clock.advance(Duration::seconds(4));
+    drop(first.1);
+    second.0.await.unwrap();
+    clock.advance(Duration::seconds(2));
+    assert!(node.health.readiness().unwrap_err().message.contains("not been refreshed"));
+
+    like(&node).await;
+    let (event, once) = (Event::new(Id::Int(1), Kind::LIKE), Some(Idempotency::new(b"key", &[])));
+    node.events([event].into_iter().collect(), once).await.unwrap();
+    let message = Message { key: None, body: "1".into(), delivery: Delivery::default() };
+    node.queues.send("q", vec![message], None).await.unwrap();
+    assert_eq!(node.queues.lease("q", LeaseOptions::default(), None).await.unwrap().messages.len(), 1);
+
+    drop(second.1);
+    until(async || node.health.readiness().is_ok()).await;
+    assert_eq!(node.items.get(&1.into()).await.unwrap().counts["like"], 2);
     node.close().await;
 }
 
@@ -77,14 +115,14 @@ async fn retention_frees_old_items_with_their_votes_and_bodies_on_an_idle_node()
         .unwrap();
     let vote = Event { actor: Some(Id::Int(7)), ..Event::new(Id::Int(1), Kind::LIKE) };
     node.events([vote].into_iter().collect(), None).await.unwrap();
-    let title = node.item(&1.into()).await.unwrap().bodies().next().unwrap();
+    let title = node.items.get(&1.into()).await.unwrap().bodies().next().unwrap();
 
     clock.advance(Duration::days(8));
-    until(async || node.status().await.statistics.items == 0).await;
-    assert_eq!(node.status().await.statistics.votes, 0);
+    until(async || node.health.status().await.statistics.items == 0).await;
+    assert_eq!(node.health.status().await.statistics.votes, 0);
     for _ in 0..2 {
-        node.write([], None).await.unwrap();
-        node.checkpoint().await.unwrap();
+        node.writer.write([], None).await.unwrap();
+        node.checkpoints.write().await.unwrap();
     }
     node.close().await;
     let store = hotlist_store::Store::open(&Location::Directory(directory.path().into())).await.unwrap();
@@ -103,12 +141,15 @@ async fn a_clock_that_leaps_a_year_ahead_and_comes_back_deletes_nothing() {
         clock.advance(Duration::minutes(10));
     }
     assert_eq!(node.list("trending", ListQuery::default()).await.unwrap().page.total, 1);
-    assert!(node.status().await.problem.unwrap().contains("leapt 365d ahead"));
-    assert!(node.metrics().await.contains("hotlist_clock_skew_seconds 31536000"));
+    assert!(node.health.status().await.problem.unwrap().contains("leapt 365d ahead"));
+    assert!(node.scrape().await.contains("hotlist_clock_skew_seconds 31536000"));
 
     clock.step(Duration::days(-365));
     like(&node).await;
-    assert_eq!((top_score(&node).await, node.now(), node.status().await.problem), (4.0, clock.now(), None));
+    assert_eq!(
+        (top_score(&node).await, node.now(), node.health.status().await.problem),
+        (4.0, clock.now(), None)
+    );
     node.close().await;
 }
 
@@ -116,17 +157,17 @@ async fn a_clock_that_leaps_a_year_ahead_and_comes_back_deletes_nothing() {
 async fn leases_still_end_after_a_start_with_the_clock_far_behind_the_log() {
     let (directory, clock) = (TempDir::new().unwrap(), Clock::manual(START));
     let node = open(&directory, &clock, Settings::default()).await;
-    node.put_queue("q", QueueSettings::default(), None).await.unwrap();
+    node.queues.put("q", QueueSettings::default(), None).await.unwrap();
     let message = Message { key: None, body: "1".into(), delivery: Delivery::default() };
-    node.send("q", vec![message], None).await.unwrap();
+    node.queues.send("q", vec![message], None).await.unwrap();
     node.close().await;
 
     clock.step(Duration::days(-365));
     let node = open(&directory, &clock, Settings::default()).await;
-    assert!(node.status().await.problem.unwrap().contains("365d behind the log"));
+    assert!(node.health.status().await.problem.unwrap().contains("365d behind the log"));
     let mut leased = Vec::new();
     for _ in 0..3 {
-        leased.push(node.lease("q", LeaseOptions::default(), None).await.unwrap().messages.len());
+        leased.push(node.queues.lease("q", LeaseOptions::default(), None).await.unwrap().messages.len());
         clock.advance(Duration::seconds(21));
     }
     assert_eq!(leased, [1, 0, 1]);

@@ -4,10 +4,14 @@ use bytes::Bytes;
 use hotlist_model::Id;
 use serde::{Deserialize, Serialize};
 
-use super::{TEXT, integer, word};
+use super::{PART_SHIFT, TEXT, integer, word};
+use crate::column::{ALLOCATION_BYTES, Column, partition_point};
+use crate::rows::ROWS_MAX;
 
-/// A look-up reads through one chunk, and each costs a header.
-pub const CHUNK_KEYS: usize = 1024;
+/// A chunk becomes one segment.
+pub const CHUNK_KEYS: usize = ROWS_MAX;
+/// Keys can be read from any multiple of this, given the [marks](Chunk::marks).
+const MARK_KEYS: usize = 32;
 const WORD_BYTES: usize = size_of::<u64>();
 
 /// Keys in order, all integers of one part or all text. Integers are the gaps between their words,
@@ -21,16 +25,22 @@ pub struct Chunk {
 }
 
 /// How far a chunk has been read.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Cursor {
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ChunkPosition {
     keys: u16,
     /// The sum of the gaps so far, or the bytes of text.
     offset: u64,
 }
 
+impl ChunkPosition {
+    fn at_mark(marks: &Column, mark: usize) -> Self {
+        Self { keys: (mark * MARK_KEYS) as u16, offset: marks.get(mark) }
+    }
+}
+
 impl Chunk {
     pub(super) fn of_words(words: &[u64]) -> Self {
-        let gaps = words.windows(2).map(|pair| pair[1] - pair[0]);
+        let gaps = words.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) % (1 << PART_SHIFT));
         let width = (u64::BITS - gaps.clone().fold(0, |all, gap| all | gap).leading_zeros()) as usize;
         // A word to spare lets every gap be written and read as a whole word. The first gap is zero.
         let mut packed = vec![0; words.len() * width / 8 + WORD_BYTES];
@@ -58,15 +68,19 @@ impl Chunk {
         }
     }
 
-    /// Packs some of the keys of one chunk again, unless there are none.
-    pub(super) fn pack(ids: &[Id]) -> Option<Self> {
+    /// Packs some of the keys of one chunk again, in their order, unless there are none.
+    pub fn pack(ids: &[Id]) -> Option<Self> {
         Some(match ids.first()? {
             Id::Int(_) => Self::of_words(&ids.iter().copied().map(word).collect::<Vec<_>>()),
-            Id::Text(_) => Self::of_texts(&ids.iter().map(|&id| super::order(id).1).collect::<Vec<_>>()),
+            Id::Text(_) => {
+                let texts =
+                    ids.iter().filter_map(|&id| if let Id::Text(text) = id { Some(text) } else { None });
+                Self::of_texts(&texts.collect::<Vec<_>>())
+            }
         })
     }
 
-    pub(super) fn first_word(&self) -> u64 {
+    pub(crate) fn first_word(&self) -> u64 {
         self.first_word
     }
 
@@ -74,33 +88,87 @@ impl Chunk {
         self.keys.into()
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        size_of::<Self>() + self.packed.len()
+    /// Whether its header is one that packing can make.
+    pub(crate) fn is_sound(&self) -> bool {
+        (1..=CHUNK_KEYS).contains(&self.len()) && u32::from(self.width) <= PART_SHIFT
     }
 
-    pub(crate) fn ends_at(&self, cursor: &Cursor) -> bool {
-        cursor.keys == self.keys
+    pub(crate) fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.heap_bytes()
+    }
+
+    pub(crate) fn heap_bytes(&self) -> usize {
+        self.packed.len() + ALLOCATION_BYTES / 2
+    }
+
+    /// Moves past one key. It gives the key's bytes, which an integer does not have.
+    #[inline(always)]
+    fn step(&self, position: &mut ChunkPosition) -> Option<&[u8]> {
+        if position.keys >= self.keys {
+            return None;
+        }
+        let bit = usize::from(position.keys) * usize::from(self.width);
+        position.keys += 1;
+        if self.first_word < TEXT {
+            let gaps = u64::from_le_bytes(*self.packed.get(bit / 8..)?.first_chunk()?);
+            position.offset = position.offset.wrapping_add((gaps >> (bit % 8)) % (1 << (self.width % 64)));
+            return Some(&[]);
+        }
+        let (&length, rest) = self.packed.get(position.offset as usize..)?.split_first()?;
+        position.offset += 2 + u64::from(length);
+        rest.get(..=length.into())
     }
 
     #[inline]
-    pub(crate) fn read(&self, cursor: &mut Cursor) -> Option<Id<'_>> {
-        if self.ends_at(cursor) {
-            return None;
+    pub(crate) fn read(&self, position: &mut ChunkPosition) -> Option<Id<'_>> {
+        match self.step(position)? {
+            [] => Some(Id::Int(integer(self.first_word.wrapping_add(position.offset) % TEXT))),
+            text => str::from_utf8(text).ok().map(Id::Text),
         }
-        let bit = usize::from(cursor.keys) * usize::from(self.width);
-        cursor.keys += 1;
-        if self.first_word < TEXT {
-            let gaps = u64::from_le_bytes(*self.packed[bit / 8..].first_chunk()?);
-            cursor.offset += (gaps >> (bit % 8)) % (1 << self.width);
-            return Some(Id::Int(integer(self.first_word + cursor.offset)));
-        }
-        let (&length, rest) = self.packed[cursor.offset as usize..].split_first()?;
-        cursor.offset += 2 + u64::from(length);
-        str::from_utf8(&rest[..=length.into()]).ok().map(Id::Text)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = Id<'_>> {
-        let mut cursor = Cursor::default();
-        std::iter::from_fn(move || self.read(&mut cursor))
+    /// The offset of a reader before every 32nd key.
+    pub(crate) fn marks(&self) -> Column {
+        let (mut position, mut marks) = (ChunkPosition::default(), vec![0]);
+        while self.step(&mut position).is_some() {
+            if usize::from(position.keys) % MARK_KEYS == 0 && position.keys < self.keys {
+                marks.push(position.offset);
+            }
+        }
+        Column::rising(&marks)
+    }
+
+    /// Moves `position` to just before the key in `row`.
+    #[inline]
+    pub(crate) fn seek(&self, marks: &Column, position: &mut ChunkPosition, row: usize) {
+        if !(row - row % MARK_KEYS..=row).contains(&position.keys.into()) {
+            *position = ChunkPosition::at_mark(marks, row / MARK_KEYS);
+        }
+        while usize::from(position.keys) < row && self.step(position).is_some() {}
+    }
+
+    /// The row of `key`.
+    pub(crate) fn find(&self, marks: &Column, key: Id) -> Option<usize> {
+        let target = word(key);
+        let next_word = |position: &mut ChunkPosition| match self.first_word < TEXT {
+            true => self.step(position).map(|_| (self.first_word.wrapping_add(position.offset), true)),
+            false => self.read(position).map(|found| (word(found), found == key)),
+        };
+        let is_before =
+            |mark| next_word(&mut ChunkPosition::at_mark(marks, mark)).is_some_and(|(word, _)| word < target);
+        let mut position =
+            ChunkPosition::at_mark(marks, partition_point(marks.len(), is_before).saturating_sub(1));
+        loop {
+            match next_word(&mut position)? {
+                (word, true) if word == target => return Some(usize::from(position.keys) - 1),
+                (word, _) if word > target => return None,
+                _ => {}
+            }
+        }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Id<'_>> {
+        let mut position = ChunkPosition::default();
+        std::iter::from_fn(move || self.read(&mut position))
     }
 }

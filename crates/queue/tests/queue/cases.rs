@@ -46,7 +46,8 @@ fn a_key_with_100_000_waiting_holds_up_no_other() {
     let mut rig = rig();
     rig.send_plain(&vec![("busy", "0"); 100_001]);
     rig.send_plain(&[("a", "1"), ("b", "2")]);
-    assert_eq!(bodies(&rig.lease(10)), ["0", "1", "2"]);
+    assert_eq!(bodies(&rig.lease(10)), ["0"]);
+    assert_eq!(bodies(&rig.poll(10).unwrap()), ["1", "2"]);
     // Nothing is left to look through: the queue sleeps until the lease ends.
     assert_eq!(rig.queue().ready_at(), Some(rig.now + Duration::seconds(30)));
     rig.send_plain(&[("c", "3")]);
@@ -71,7 +72,7 @@ fn a_long_stretch_of_blocked_keys_is_worked_off_over_several_leases() {
     rig.blocked.extend((0..140_000).map(Into::into));
     assert_eq!(rig.lease(1).token, None);
     assert!(rig.queue().ready_at().is_some_and(|at| at <= rig.now));
-    assert_eq!(bodies(&rig.lease(1)), ["last"]);
+    assert_eq!(bodies(&rig.poll(1).unwrap()), ["last"]);
     assert_eq!(rig.stats().totals.blocked, 140_000);
 }
 
@@ -89,7 +90,7 @@ fn backoff_doubles_to_five_minutes_and_then_the_message_dies() {
     assert_eq!(rig.lease(1).messages[0].attempt, 4);
     rig.pass(30_000);
     assert_eq!(bodies(&rig.lease(1)), ["B"]);
-    let dead = rig.queue().dead_page(None, 10).messages;
+    let dead = rig.queue().dead_page(None, 10, 100).map_body(|body| rig.read(body)).messages;
     assert_eq!((dead.len(), dead[0].cause, &dead[0].message.body[..]), (1, Cause::LeaseExpired, &b"A"[..]));
 }
 
@@ -99,8 +100,9 @@ fn dead_messages_come_in_pages() {
     rig.send_plain(&[("a", "1"), ("b", "2"), ("c", "3")]);
     let lease = rig.lease(3);
     rig.settle(&lease, Verdict::Nack { delay: None, dead: true }).unwrap();
-    let first = rig.queue().dead_page(None, 2);
-    let second = rig.queue().dead_page(first.next, 2);
+    let first = rig.queue().dead_page(None, 2, 100);
+    let second = rig.queue().dead_page(first.next, 2, 100);
+    assert_eq!(rig.queue().dead_page(None, 3, 2), first);
     assert_eq!((first.messages.len(), first.total, second.messages.len(), second.next), (2, 3, 1, None));
 }
 
@@ -153,7 +155,7 @@ fn names_that_the_queue_never_gave_out_are_refused() {
     rig.pass(1);
     rig.apply(Action::Define(Settings { blocklist: Some("typo".into()), ..Settings::default() })).unwrap();
     assert_eq!(rig.settle(&lease, Verdict::Ack).unwrap_err().code, Code::NotFound);
-    assert_eq!(rig.apply(Action::send(&[]).unwrap()).unwrap_err().code, Code::NotFound);
+    assert_eq!(rig.apply(Action::send(&[]).unwrap().0).unwrap_err().code, Code::NotFound);
 }
 
 #[test]
@@ -183,7 +185,7 @@ fn a_lease_of_large_bodies_is_cut_short() {
     let mut rig = rig();
     rig.fan_out(&[integers(0..1000)], &"1".repeat(1 << 20), &Delivery::default());
     assert_eq!(rig.lease(1000).messages.len(), 64);
-    assert!(rig.queues.memory_bytes() < 2 << 20);
+    assert!(rig.queues.memory_bytes() < 64 << 10);
 }
 
 #[test]

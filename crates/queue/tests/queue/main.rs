@@ -2,5 +2,7 @@
 
 mod cases;
 mod fan_out;
+mod load;
 mod model;
+mod receipts;
 mod rig;

@@ -1,12 +1,15 @@
 //! Holds the queue to a naive model through random histories, with restarts at any point.
+//!
+//! Most histories run with tiny bounds. Then work that is due stays pending over many commands,
+//! leases end early, and the packed tables are used from the first message on.
 
 use std::collections::HashSet;
 
 use fastrand::Rng;
 use hotlist_model::{Delivery, Duration, Ids, Message, OwnedId, Priority, Timestamp};
-use hotlist_queue::{Action, Audience, Lease, Sent, Settings, Verdict};
+use hotlist_queue::{Action, Audience, Bounds, Lease, Leased, Sent, Settings, Stats, Totals, Verdict};
 
-use crate::rig::{Rig, message};
+use crate::rig::{Rig, integers, message};
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -34,6 +37,10 @@ struct Model {
 }
 
 impl Entry {
+    fn is(&self, leased: &Leased) -> bool {
+        leased.body == self.message.body && leased.key.as_ref().map(|key| key.id().into()) == self.message.key
+    }
+
     fn level(&self) -> (Priority, u8) {
         (self.message.delivery.priority, self.message.delivery.boost)
     }
@@ -150,6 +157,8 @@ struct History {
     model: Model,
     batches: Vec<Sent>,
     leases: Vec<Lease>,
+    /// In the order of a sorted fan-out. The first four share a chunk.
+    keys: Vec<String>,
 }
 
 impl History {
@@ -157,8 +166,8 @@ impl History {
         (self.random.u8(..one_in) == 0).then(|| Duration::seconds(least + self.random.i64(0..20)))
     }
 
-    fn key(&mut self) -> &'static str {
-        ["1", "2", "3", "ann", "bob", "-7"][self.random.usize(..6)]
+    fn key(&mut self) -> String {
+        self.keys[self.random.usize(..self.keys.len())].clone()
     }
 
     fn delivery(&mut self) -> Delivery {
@@ -175,21 +184,25 @@ impl History {
     fn send(&mut self) {
         let (batch, shared, style) = (self.batches.len(), self.delivery(), self.random.u8(..4));
         let fan_out = style >= 2;
+        // Half of the requests are too large to stay inline.
+        let body = |row: usize| format!("{batch}.{row}{}", " ".repeat(batch % 2 * 300));
         let mut messages = Vec::new();
         for row in 0..self.random.usize(..7) {
-            let key = if fan_out || self.random.u8(..5) > 0 { self.key() } else { "" };
+            let key = if fan_out || self.random.u8(..5) > 0 { self.key() } else { String::new() };
             let delivery = if style == 0 { self.delivery() } else { shared.clone() };
-            messages.push(message(key, &format!("{batch}.{}", if fan_out { 0 } else { row }), delivery));
+            messages.push(message(&key, &body(if fan_out { 0 } else { row }), delivery));
         }
         if style == 3 {
-            // A sifted fan-out picks its own order, so it gets one key, perhaps repeated.
-            let first = messages.first().cloned();
-            messages.retain(|message| Some(message) == first.as_ref());
+            let place = |message: &Message| self.keys.iter().position(|key| key.parse().ok() == message.key);
+            messages.sort_by_key(place);
         }
         let keys: Ids = messages.iter().filter_map(|message| message.key.as_ref().map(OwnedId::id)).collect();
-        let body = format!("{batch}.0");
+        let body = body(0);
         let sent = match style {
-            2 => self.rig.write(self.rig.prepare(Audience::Listed(keys), &body, &shared)),
+            2 => {
+                let actions = self.rig.prepare(Audience::Listed(keys), &body, &shared);
+                self.rig.write(actions)
+            }
             3 => self.rig.fan_out(&[keys], &body, &shared),
             _ => self.rig.send(&messages),
         };
@@ -198,23 +211,38 @@ impl History {
         self.batches.push(sent);
     }
 
+    /// Leases that end early are repeated. Together they must take what one lease of the model takes.
     fn lease(&mut self) {
-        let (max, ready_at) = (self.random.u32(1..6), self.rig.queue().ready_at());
-        let lease = self.rig.lease(max);
-        let leased = lease.messages.iter().map(|message| {
-            let key = message.key.as_ref().map(|key| key.id().into());
-            (key, String::from_utf8(message.body.to_vec()).unwrap(), message.attempt)
-        });
-        assert_eq!(leased.collect::<Vec<_>>(), self.model.lease(max as usize, self.leases.len(), &self.rig));
-        if lease.token.is_some() {
-            assert!(
-                ready_at.is_some_and(|at| at <= self.rig.now),
-                "a long poll would have slept through this"
-            );
-            self.leases.push(lease);
-        } else {
-            assert!(self.rig.queue().ready_at().is_none_or(|at| at > self.rig.now), "a long poll would spin");
+        let mut wanted = self.random.usize(1..6);
+        let expected = self.model.lease(wanted, self.leases.len(), &self.rig);
+        let mut leased = Vec::new();
+        for round in 0.. {
+            assert!(round < 1000, "a long poll would spin");
+            let was_ready = self.rig.is_ready();
+            let lease = self.rig.lease(wanted as u32);
+            wanted -= lease.messages.len();
+            leased.extend(lease.messages.iter().map(|message| {
+                let key = message.key.as_ref().map(|key| key.id().into());
+                (key, String::from_utf8(message.body.to_vec()).unwrap(), message.attempt)
+            }));
+            if lease.token.is_some() {
+                assert!(was_ready, "a long poll would have slept through this");
+                for entry in
+                    self.model.entries.iter_mut().filter(|entry| lease.messages.iter().any(|it| entry.is(it)))
+                {
+                    entry.state = State::Leased {
+                        lease: self.leases.len(),
+                        until: self.rig.now + Duration::seconds(30),
+                    };
+                }
+                self.leases.push(lease);
+            }
+            if wanted == 0 || !self.rig.is_ready() {
+                break;
+            }
+            assert!(self.rig.bounds.work < Bounds::default().work, "it had no reason to end early");
         }
+        assert_eq!(leased, expected);
     }
 
     fn settle(&mut self) {
@@ -228,10 +256,7 @@ impl History {
         let lease = &self.leases[number];
         let one = self.random.bool().then(|| self.random.usize(..lease.messages.len()));
         let named = |entry: &Entry| {
-            let is_it = one.map(|one| &lease.messages[one]).is_none_or(|one| {
-                one.body == entry.message.body
-                    && one.key.as_ref().map(|key| key.id().into()) == entry.message.key
-            });
+            let is_it = one.is_none_or(|one| entry.is(&lease.messages[one]));
             is_it && matches!(entry.state, State::Leased { lease, .. } if lease == number)
         };
         let result = match one {
@@ -287,6 +312,9 @@ impl History {
             |priority| self.model.count(|entry| entry.state == State::Waiting && entry.level().0 == priority);
         let depth = [stats.depth.low, stats.depth.normal, stats.depth.critical];
         assert_eq!(depth, [Priority::Low, Priority::Normal, Priority::Critical].map(waiting));
+        let Totals { accepted, acked, expired, recalled, blocked, .. } = stats.totals;
+        let blocked_later = blocked - self.batches.iter().map(|sent| sent.blocked).sum::<u64>();
+        assert_eq!(accepted - acked - expired - recalled - blocked_later, self.model.entries.len() as u64);
         assert_eq!(stats.dead, self.model.count(|entry| entry.state == State::Dead));
         assert_eq!(stats.waiting + stats.leased + stats.dead, self.model.entries.len() as u64);
     }
@@ -297,20 +325,64 @@ impl History {
         for sent in &self.batches {
             self.rig.count(Action::Recall { batch: sent.batch.clone() }).unwrap();
         }
-        self.rig.count(Action::Discard(self.rig.queue().dead_ids().collect(), 0)).unwrap();
+        self.rig.count(Action::Discard(self.rig.queue().at(self.rig.now).dead_ids().collect(), 0)).unwrap();
+        self.rig.catch_up();
+        assert!(self.rig.queues.snapshot().blobs().is_empty());
         assert_eq!((self.rig.queue().due_at(), self.rig.queue().ready_at()), (None, None));
-        assert!(self.rig.queues.memory_bytes() <= 1024 + 104 * self.leases.len());
+        assert!(self.rig.queues.memory_bytes() <= 2100 + 140 * self.leases.len());
     }
+}
+
+/// Four integers that are neighbours in a sorted fan-out, and two texts, all in its order.
+fn keys() -> Vec<String> {
+    let mut rig = Rig::new(Settings::default());
+    let texts = ["ann", "-7"].into_iter().map(hotlist_model::Id::Text).collect();
+    rig.fan_out(&[integers(0..1024), texts], "0", &Delivery::default());
+    let mut keys: Vec<_> =
+        rig.lease(2000).messages.into_iter().map(|it| it.key.unwrap().id().to_string()).collect();
+    keys.drain(4..1024);
+    keys
+}
+
+fn bounds(random: &mut Rng) -> Bounds {
+    Bounds {
+        work: [1, 1, 20, Bounds::default().work][random.usize(..4)],
+        searched_fan_outs: [0, 2, 32][random.usize(..3)],
+        searched_rows_min: random.usize(1..3),
+        hashed_keys: random.usize(..4),
+    }
+}
+
+fn run(seed: u64, keys: &[String], restarts: bool) -> Vec<(Stats, usize)> {
+    let mut random = Rng::with_seed(seed);
+    let (rig, model) = (Rig::with_bounds(Settings::default(), bounds(&mut random)), Model::default());
+    let mut history = History { random, rig, model, batches: vec![], leases: vec![], keys: keys.to_vec() };
+    let mut trace = Vec::new();
+    for _ in 0..250 {
+        history.step();
+        if restarts {
+            history.rig.restart();
+        }
+        trace.push((history.rig.queue().stats(history.rig.now), std::mem::take(&mut history.rig.most_work)));
+    }
+    history.empty();
+    trace
 }
 
 #[test]
 fn the_queue_agrees_with_the_model() {
-    for seed in 0..150 {
+    let keys = keys();
+    for seed in 0..200 {
         println!("seed {seed}");
-        let (rig, model) = (Rig::new(Settings::default()), Model::default());
-        let mut history =
-            History { random: Rng::with_seed(seed), rig, model, batches: vec![], leases: vec![] };
-        (0..250).for_each(|_| history.step());
-        history.empty();
+        run(seed, &keys, false);
+    }
+}
+
+/// A node that has just loaded a checkpoint must do the very same share of work as one that has not.
+#[test]
+fn a_restart_changes_nothing_that_follows() {
+    let keys = keys();
+    for seed in 1000..1010 {
+        assert_eq!(run(seed, &keys, true), run(seed, &keys, false), "seed {seed}");
     }
 }

@@ -193,8 +193,8 @@ async fn damage_shows(store: &Store, location: &Location) {
     assert!(error.code == Code::Damaged && error.message.starts_with("log entry 1: "), "{error}");
     assert_eq!(store.blobs(&[id]).await.unwrap_err().code, Code::Damaged);
 
-    tamper(location, "UPDATE hotlist_store SET format = 2").await;
+    tamper(location, "UPDATE hotlist_store SET format = 3").await;
     store.close().await;
     let error = Store::open(location).await.err().unwrap();
-    assert!(error.code == Code::Damaged && error.message.contains("format 2"), "{error}");
+    assert!(error.code == Code::Damaged && error.message.contains("format 3"), "{error}");
 }

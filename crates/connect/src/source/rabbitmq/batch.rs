@@ -59,7 +59,7 @@ impl Batch {
             if intake.take(Proof::Unseen(ids.clone()), haul).await?.is_some() {
                 return Ok(());
             }
-            let seen = ids.iter().zip(intake.has_seen(ids.clone()).await?);
+            let seen = ids.iter().zip(intake.has_seen(&ids));
             let seen: HashSet<_> = seen.filter_map(|(&id, seen)| seen.then_some(id)).collect();
             self.uncounted.retain(|(id, _)| !seen.contains(id));
         }

@@ -118,7 +118,7 @@ impl Machine {
         let path = disk.path();
         let store = Store::open_faulty(path, self.shared, Arc::new(move || luck.lock().next())).await?;
         // With no cache, a title that is missing from the store is missed at once.
-        let cache = CacheOptions { max_size: CacheSize::Bodies(0), ttl: None };
+        let cache = CacheOptions { max_size: Some(CacheSize::Bodies(0)), ttl: None };
         let options =
             Options { clock: self.clock.clone(), cache, ..Options::new(Location::Directory(path.into())) };
         Node::open_on(store, options).await

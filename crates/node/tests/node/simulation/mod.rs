@@ -37,7 +37,7 @@ async fn run(seed: u64) {
     for _ in 0..count {
         machines.push(Machine::start(disk.clone(), count > 1, clock.clone(), rng.fork()).await);
     }
-    machines[0].node().put_queue(QUEUE, QueueSettings::default(), None).await.unwrap();
+    machines[0].node().queues.put(QUEUE, QueueSettings::default(), None).await.unwrap();
     machines.iter().for_each(|machine| machine.set_fault_odds(rng.u32(10..200)));
 
     let mut model = Model::default();
@@ -56,7 +56,7 @@ async fn run(seed: u64) {
         let sending = requests.iter().map(|request| request.send(&machines, rng.fork()));
         let sending = join_all(sending.collect::<Vec<_>>());
         let checkpointer = (rng.u8(..3) == 0).then(|| machines[rng.usize(..count)].node());
-        let checkpoint = async { checkpointer?.checkpoint().await.ok() };
+        let checkpoint = async { checkpointer?.checkpoints.write().await.ok() };
         let (answers, _) = join(sending, checkpoint).await;
         requests.into_iter().zip(answers).for_each(|(request, answer)| model.apply(request, answer));
         model.check(&machines, &mut rng).await;
@@ -77,7 +77,7 @@ async fn agree(machines: &[Machine]) {
         let mut digests = Vec::new();
         for machine in machines {
             machine.revive().await;
-            digests.extend(machine.node().digest().await);
+            digests.extend(machine.node().health.digest().await);
         }
         if digests.len() == machines.len() && digests.iter().all(|(seq, _)| *seq == digests[0].0) {
             return assert!(digests.iter().all(|digest| *digest == digests[0]), "{digests:x?}");

@@ -72,20 +72,22 @@ impl Request {
         match &self.action {
             Action::Events(events) => _ = node.events(events.iter().copied().collect(), key).await?,
             Action::Put(id, title) => _ = node.items(vec![titled(*id, title)], key).await?,
-            Action::Delete(id) => _ = node.delete(&(*id).into(), key).await?,
+            Action::Delete(id) => _ = node.items.delete(&(*id).into(), key).await?,
             Action::Pair(id, title) => {
                 _ = node.items(vec![titled(*id, title), titled(id + 1, title)], key).await?
             }
             Action::Send(to, body) => {
                 let message =
                     Message { key: Some((*to).into()), body: body.clone(), delivery: Delivery::default() };
-                node.send(QUEUE, vec![message], key).await?;
+                node.queues.send(QUEUE, vec![message], key).await?;
             }
             Action::Lease => {
                 let options = LeaseOptions { max: 2, wait: Duration::ZERO, duration: Duration::hours(12) };
-                return node.lease(QUEUE, options, key).await.map(Answer::Leased);
+                return node.queues.lease(QUEUE, options, key).await.map(|lease| Answer::Leased(lease.value));
             }
-            Action::Ack(lease) => _ = node.settle(QUEUE, lease.clone(), None, Verdict::Ack, key).await?,
+            Action::Ack(lease) => {
+                _ = node.queues.settle(QUEUE, lease.clone(), None, Verdict::Ack, key).await?
+            }
         }
         Ok(Answer::Done)
     }
@@ -181,7 +183,7 @@ impl Model {
         let read = |node: Node| async move {
             // Once a later write is through, no write that is in doubt is yet to show.
             if unsure {
-                node.write([], None).await?;
+                node.writer.write([], None).await?;
             }
             node.list("new", ListQuery { fresh: true, limit: 1000, ..ListQuery::default() }).await
         };
