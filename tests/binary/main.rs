@@ -10,6 +10,7 @@ mod faults;
 mod ingest;
 mod limits;
 mod lists;
+mod memory;
 mod queues;
 mod startup;
 mod upgrade;
