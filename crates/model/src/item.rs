@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, OwnedId, Timestamp};
+use crate::{Id, Kind, OwnedId, Timestamp};
 
 /// What a row says of one field.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +70,14 @@ impl<Body> ItemPatch<Body> {
         }
         let pins = if let Change::Set(Pinned::In(channels)) = &self.pinned { channels.len() } else { 0 };
         len(&self.channels) + pins + len(&self.attrs) + len(&self.counts)
+    }
+
+    /// The text of its id, its author and its channels.
+    pub fn id_text_bytes(&self) -> usize {
+        let pins = if let Change::Set(Pinned::In(channels)) = &self.pinned { &channels[..] } else { &[] };
+        let channels = self.channels.value().flatten().into_iter().flatten();
+        let ids = [&self.id].into_iter().chain(self.author.value().flatten()).chain(channels).chain(pins);
+        ids.map(|id| if let Id::Text(text) = id.id() { text.len() } else { 0 }).sum()
     }
 
     /// A row that names the item and changes nothing.

@@ -19,6 +19,8 @@ use crate::writer::{Draft, Encoded, Writer};
 
 /// About what an item takes up in a request.
 const ITEM_BYTES: usize = 200;
+/// Ids are copied into a set of new names and into the log entry, and both grow by doubling.
+const ID_COPIES: usize = 4;
 
 #[derive(Clone)]
 pub struct ItemService {
@@ -71,6 +73,8 @@ impl ItemService {
         patches: Vec<ItemPatch>,
         wrap: impl FnOnce(Vec<ItemPatch<BodyId>>) -> Command + Send + 'static,
     ) -> Result<Draft<'a>> {
+        let id_bytes: usize = patches.iter().map(ItemPatch::id_text_bytes).sum();
+        let _copies = self.memory.reserve_more(id_bytes * ID_COPIES).await?;
         let (names, encoded, blobs) = offload(patches.len() * ITEM_BYTES, move || {
             let (names, mut packer) = (NewNames::of(&patches), Packer::default());
             let patches =
