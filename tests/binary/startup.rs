@@ -266,5 +266,6 @@ fn the_memory_limit_of_a_systemd_unit_is_seen() {
         server.post_bytes("/v1/items", "text/csv", format!("id\n{ids}"))
     });
     let refusal = batches.find(|reply| reply.status != 200).expect("all of them fitted");
-    assert!([429, 507].contains(&refusal.status) && refusal.text.contains("memory"), "{}", refusal.text);
+    // Which refusal comes first depends on how much the allocator holds at that moment.
+    assert!([413, 429, 507].contains(&refusal.status) && refusal.text.contains("memory"), "{}", refusal.text);
 }
