@@ -94,7 +94,10 @@ fn risks(state: &mut State, new: &Settings, now: Timestamp) -> Vec<String> {
     let (old, logged_at) = (state.sequencer.catalog().settings().clone(), state.sequencer.stamp().time());
     let mut risks = Vec::new();
     let drops_auto_create = old.auto_create && !new.auto_create;
-    let expiring = if new.retention.is_some() || drops_auto_create {
+    let shortens_retention = new.retention.is_some_and(|new| old.retention.is_none_or(|old| new < old));
+    let is_clock_far_ahead = new.retention.is_some() && now - logged_at > DOWNTIME_MAX;
+    // Counting goes through every item, which an ordinary start is spared.
+    let expiring = if shortens_retention || is_clock_far_ahead || drops_auto_create {
         state.items_expiring(new, now.max(logged_at))
     } else {
         Expiring::default()
@@ -102,13 +105,13 @@ fn risks(state: &mut State, new: &Settings, now: Timestamp) -> Vec<String> {
     let loss = format!("would delete {} of the {} items", expiring.deleted, expiring.items);
     let is_large_loss = expiring.deleted * 10 > expiring.items;
     if let Some(retention) = new.retention {
-        if old.retention.is_none_or(|old| retention < old) && expiring.deleted > 0 {
+        if shortens_retention && expiring.deleted > 0 {
             let before = old.retention.map_or("not set".into(), |old| old.to_string());
             let unit = if retention.to_string().ends_with('m') { " (minutes, not months)" } else { "" };
             let risk = format!("`retention` was {before} and is now {retention}{unit}, which {loss}.");
             if is_large_loss { risks.push(risk) } else { tracing::warn!("{risk}") }
         }
-        if expiring.deleted > 0 && now - logged_at > DOWNTIME_MAX {
+        if is_clock_far_ahead && expiring.deleted > 0 {
             let days = (now - logged_at).0 / Duration::days(1).0;
             risks.push(format!(
                 "The clock says {now}, which is {days} days past the newest log entry, and a `retention` of \
