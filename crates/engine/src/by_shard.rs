@@ -6,10 +6,10 @@
 use hashbrown::HashSet;
 
 use hotlist_model::limits::SHARDS;
-use hotlist_model::{BodyId, Change, Id, ItemPatch, Kind, OwnedId, Pinned};
+use hotlist_model::{BodyId, Change, Id, ItemPatch, Kind, OwnedId};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::names::{attributes_of, names_of};
+use crate::names::attributes_of;
 
 /// The most rows in one piece.
 const PIECE_ROWS: usize = 1024;
@@ -75,21 +75,15 @@ impl<'de, T: ItemRow + Deserialize<'de>> Deserialize<'de> for ByShard<T> {
     }
 }
 
-fn text_bytes(id: Id) -> usize {
-    if let Id::Text(text) = id { text.len() } else { 0 }
-}
-
 impl ItemRow for ItemPatch<BodyId> {
     fn item(&self) -> Id<'_> {
         self.id.id()
     }
 
     fn heap_bytes(&self) -> usize {
-        let pins = if let Change::Set(Pinned::In(channels)) = &self.pinned { &channels[..] } else { &[] };
-        let names = names_of(self).chain(pins.iter().map(OwnedId::id));
         let attributes = self.attrs.value().flatten().into_iter().flatten();
-        text_bytes(self.item())
-            + names.map(|name| size_of::<OwnedId>() + text_bytes(name)).sum::<usize>()
+        self.item().text_bytes()
+            + self.names().map(|name| size_of::<OwnedId>() + name.text_bytes()).sum::<usize>()
             + attributes.map(|attribute| size_of_val(attribute) + attribute.0.len()).sum::<usize>()
             + self.counts.value().flatten().map_or(0, |counts| size_of_val(&**counts))
     }
@@ -101,7 +95,7 @@ impl ItemRow for (OwnedId, Kind, i64) {
     }
 
     fn heap_bytes(&self) -> usize {
-        text_bytes(self.item())
+        self.item().text_bytes()
     }
 }
 

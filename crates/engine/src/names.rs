@@ -158,7 +158,7 @@ pub struct Names {
 }
 
 impl Names {
-    /// Acquires a label for each name in `patches`, in the order of [`names_of`].
+    /// Acquires a label for the author of each of `patches`, if it sets one, and then for its channels.
     pub fn acquire(&mut self, patches: &[ItemPatch<BodyId>]) -> Vec<Label> {
         /// There may be millions of authors, so the memory for this many is asked for at a time.
         const PREFETCHED_ROWS: usize = 64;
@@ -291,11 +291,6 @@ impl NewNames {
         let attributes = attributes.into_iter().map(|(name, shards)| (name.clone(), shards)).collect();
         Self { attributes, shard_rows, ..names }
     }
-}
-
-/// The author that a patch sets, if any, and then the channels.
-pub fn names_of<Body>(patch: &ItemPatch<Body>) -> impl Iterator<Item = Id<'_>> {
-    author_of(patch).into_iter().chain(channels_of(patch))
 }
 
 /// Takes the labels of one patch from the front of what [`Names::acquire`] gave: its author, or 0, and its channels.

@@ -1,7 +1,5 @@
 //! The size of the state.
 
-use std::ops::Add;
-
 use serde::Serialize;
 
 /// The size of the state.
@@ -35,23 +33,6 @@ pub struct Memory {
 impl Memory {
     pub fn total(&self) -> usize {
         self.items + self.votes + self.history + self.blocklists + self.receipts + self.queues + self.caches
-    }
-}
-
-/// Each state machine measures its own parts, and their sum is the whole.
-impl Add for Memory {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            items: self.items + other.items,
-            votes: self.votes + other.votes,
-            history: self.history + other.history,
-            blocklists: self.blocklists + other.blocklists,
-            receipts: self.receipts + other.receipts,
-            queues: self.queues + other.queues,
-            caches: self.caches + other.caches,
-        }
     }
 }
 

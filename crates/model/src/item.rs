@@ -63,21 +63,28 @@ pub struct ItemPatch<Body = String> {
 }
 
 impl<Body> ItemPatch<Body> {
+    /// The channels that it pins the item in.
+    fn pins(&self) -> &[OwnedId] {
+        if let Change::Set(Pinned::In(channels)) = &self.pinned { channels } else { &[] }
+    }
+
+    /// Its author, its channels and its pins.
+    pub fn names(&self) -> impl Iterator<Item = Id<'_>> {
+        let channels = self.channels.value().flatten().into_iter().flatten();
+        self.author.value().flatten().into_iter().chain(channels).chain(self.pins()).map(OwnedId::id)
+    }
+
     /// How many channels, pins, attributes and counts it has.
     pub fn list_values(&self) -> usize {
         fn len<T>(list: &Change<Vec<T>>) -> usize {
-            if let Change::Set(list) = list { list.len() } else { 0 }
+            list.value().flatten().map_or(0, Vec::len)
         }
-        let pins = if let Change::Set(Pinned::In(channels)) = &self.pinned { channels.len() } else { 0 };
-        len(&self.channels) + pins + len(&self.attrs) + len(&self.counts)
+        len(&self.channels) + self.pins().len() + len(&self.attrs) + len(&self.counts)
     }
 
-    /// The text of its id, its author and its channels.
+    /// The text of its id and of its names.
     pub fn id_text_bytes(&self) -> usize {
-        let pins = if let Change::Set(Pinned::In(channels)) = &self.pinned { &channels[..] } else { &[] };
-        let channels = self.channels.value().flatten().into_iter().flatten();
-        let ids = [&self.id].into_iter().chain(self.author.value().flatten()).chain(channels).chain(pins);
-        ids.map(|id| if let Id::Text(text) = id.id() { text.len() } else { 0 }).sum()
+        self.id.id().text_bytes() + self.names().map(Id::text_bytes).sum::<usize>()
     }
 
     /// A row that names the item and changes nothing.

@@ -120,7 +120,7 @@ pub fn is_too_many_rows(error: &crate::Error, limit: u64) -> bool {
     error.message.ends_with(&too_many_rows(limit).message)
 }
 
-/// Refuses the name of a board, queue or blocklist that could not stand in a path or a log line.
+/// The error for items that go on past [`Limits::list_values`].
 pub fn too_many_list_values() -> crate::Error {
     Code::TooLarge
         .error("these items have more channels and attributes than fit in memory; send them in parts")
@@ -130,6 +130,7 @@ pub fn is_too_many_list_values(error: &crate::Error) -> bool {
     error.message.ends_with(&too_many_list_values().message)
 }
 
+/// Refuses the name of a board, queue or blocklist that could not stand in a path or a log line.
 pub fn check_name(name: &str) -> Result<()> {
     if name.is_empty() || name.len() > NAME_BYTES_MAX || name.contains(|c: char| c.is_control() || c == '/') {
         let expected = format!("a name of 1 to {NAME_BYTES_MAX} bytes with no slash or control character");

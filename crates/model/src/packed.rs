@@ -55,7 +55,7 @@ pub fn serialize<T: Word, S: Serializer>(values: &[T], serializer: S) -> Result<
 }
 
 /// Bytes that are written in one copy, and not one by one as a slice would be.
-struct RawBytes<'a>(&'a [u8]);
+pub struct RawBytes<'a>(pub &'a [u8]);
 
 impl Serialize for RawBytes<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

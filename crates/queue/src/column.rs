@@ -4,6 +4,7 @@
 //! eight bytes. So a column of equal values takes no heap at all, and neither does one that rises
 //! evenly, such as consecutive ids or the offsets of bodies of one length.
 
+use hotlist_model::packed::RawBytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Bytes after the last residual, so that each can be read and written as a whole word.
@@ -170,18 +171,9 @@ pub fn partition_point(len: usize, is_before: impl Fn(usize) -> bool) -> usize {
     low
 }
 
-/// Bytes that are written in one copy, and not one by one as a slice would be.
-struct Raw<'a>(&'a [u8]);
-
-impl Serialize for Raw<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(self.0)
-    }
-}
-
 impl Serialize for Column {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.base, self.len, self.step, self.width, Raw(&self.residuals)).serialize(serializer)
+        (self.base, self.len, self.step, self.width, RawBytes(&self.residuals)).serialize(serializer)
     }
 }
 

@@ -192,7 +192,7 @@ impl Queues {
     }
 }
 
-fn unknown_queue(name: &str) -> Error {
+pub fn unknown_queue(name: &str) -> Error {
     Code::NotFound.error(format_args!("there is no queue named {name:?}; declare it before using it"))
 }
 

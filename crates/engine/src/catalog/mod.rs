@@ -130,9 +130,7 @@ impl Catalog {
     }
 
     pub fn queue(&self, name: &str) -> Result<&hotlist_queue::Settings> {
-        self.definitions.queues.get(name).ok_or_else(|| {
-            Code::NotFound.error(format_args!("there is no queue named {name:?}; declare it before using it"))
-        })
+        self.definitions.queues.get(name).ok_or_else(|| hotlist_queue::unknown_queue(name))
     }
 
     pub fn origin(&self, board: &str) -> Origin {

@@ -138,9 +138,7 @@ impl Shard {
 
     /// Leaves a tombstone for `id`.
     pub fn delete(&mut self, id: Id, stamp: Stamp, released: &mut Released) {
-        if let Some(slot) =
-            self.items.find_any(id).filter(|&slot| !self.items.flags.get(slot).has(Flags::DELETED))
-        {
+        if let Some(slot) = self.items.find_counted(id) {
             self.retire(slot, released);
         }
         let tombstone = self.items.slot(id, || stamp.time());

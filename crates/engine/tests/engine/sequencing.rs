@@ -172,7 +172,7 @@ fn growth_is_no_less_than_what_a_batch_adds() {
     for command in [events(Kind::VIEW), events(Kind::LIKE), items, block("quiet", 20_000)] {
         let (mut driver, growth) = (Driver::new(), command.growth());
         driver.run(command).unwrap();
-        let added = (driver.statistics().memory + driver.state.sequencer.memory()).total();
+        let added = driver.statistics().memory.total() + driver.state.sequencer.memory().total();
         assert!((added..added * 4).contains(&growth.bytes), "{growth:?} for {added}");
     }
 }

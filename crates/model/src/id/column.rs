@@ -122,7 +122,7 @@ impl Ids {
     #[inline]
     pub(super) fn make_room(&mut self, id: Id) {
         const DOUBLING_LEN_MAX: usize = 4096;
-        let (len, text_bytes) = (self.len(), if let Id::Text(text) = id { text.len() } else { 0 });
+        let (len, text_bytes) = (self.len(), id.text_bytes());
         if len > DOUBLING_LEN_MAX && len == self.words.capacity() {
             self.words.reserve_exact(len / 8);
         }

@@ -60,6 +60,12 @@ impl<'a> Id<'a> {
         (((self.stable_hash() >> 32) * SHARDS as u64) >> 32) as usize
     }
 
+    /// The bytes of text that it holds. An integer holds none.
+    #[inline]
+    pub fn text_bytes(self) -> usize {
+        if let Self::Text(text) = self { text.len() } else { 0 }
+    }
+
     pub fn with_text<T>(self, then: impl FnOnce(&str) -> T) -> T {
         match self {
             Self::Int(n) => then(itoa::Buffer::new().format(n)),

@@ -98,7 +98,7 @@ impl IdSet {
     pub fn remove(&mut self, number: u32) {
         let Some(id) = self.ids.get(number as usize) else { return };
         self.numbers.remove(self.tag(id), |&entry| entry as u32 == number + 1, |entry| entry >> 32 << 32);
-        self.dead_bytes += if let Id::Text(text) = id { text.len() } else { 0 };
+        self.dead_bytes += id.text_bytes();
         self.ids.set(number as usize, None);
         // Copying the column costs a word for each id, so it waits until as much can be freed.
         if self.dead_bytes > (self.ids.text_bytes() / 2).max(self.len()) {
